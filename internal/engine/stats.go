@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+// Stats is a snapshot of an engine. Totals count from Open.
+type Stats struct {
+	Signals   map[otlpwire.Signal]SignalStats
+	DiskUsed  int64 // bytes in mirrors, logs and dead letters
+	DiskLimit int64 // 0 under Memory
+	// DeadLettersEvicted counts dead-lettered items that gave way to newer ones.
+	DeadLettersEvicted int64
+}
+
+// SignalStats describes one signal. In every snapshot, in items:
+//
+//	Accepted + Recovered = Delivered + Ring.Items + Log.Items + DeadLettered + Σ Dropped
+type SignalStats struct {
+	Totals
+	Ring, Log Tier
+	// Oldest is when the oldest queued item was accepted; zero if there is none.
+	Oldest time.Time
+	// Capacity is the bytes that the two tiers can hold, with the disk shared between signals.
+	Capacity int64
+	// Refused counts items whose callers got an error.
+	Refused int64
+	// Blocked is the time that callers have spent waiting for room.
+	Blocked time.Duration
+	Lanes   []LaneStats
+}
+
+// Totals counts what became of items.
+type Totals struct {
+	Accepted     int64
+	Recovered    int64 // found on disk
+	Delivered    int64
+	DeadLettered int64
+	Dropped      [len(DropReasons)]int64 // by DropReason
+	Spilled      int64                   // written to the log
+	Replayed     int64                   // delivered from the log
+	Retries      int64                   // requests, not items: attempts that failed and will be made again
+}
+
+// Tier is what the ring or the log holds. An item is in one tier at a time.
+type Tier struct {
+	Items int64
+	Bytes int64 // before compression in the ring; as stored in the log
+}
+
+// LaneStats describes one live lane. Its totals end when an idle lane expires.
+type LaneStats struct {
+	Totals
+	Tenant    Tenant
+	Ring, Log Tier
+	Oldest    time.Time
+}
+
+// DropReason says why items were lost.
+type DropReason uint8
+
+// The reasons for a drop.
+const (
+	Overwritten DropReason = iota // made room for newer data
+	Expired                       // older than MaxAge
+	Damaged                       // their bytes failed a checksum, or their file is gone
+	Rejected                      // left out of a partial success
+	Refused                       // refused for good, with no room among the dead letters
+	Shutdown                      // unsent at the end, under Memory
+)
+
+// DropReasons lists every reason.
+var DropReasons = [...]DropReason{Overwritten, Expired, Damaged, Rejected, Refused, Shutdown}
+
+func (r DropReason) String() string {
+	return [...]string{"overwritten", "expired", "damaged", "rejected", "refused", "shutdown"}[r]
+}
