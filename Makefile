@@ -1,0 +1,77 @@
+# Every module with code. A directory added here is tested, linted, vetted and tidied.
+MODULES := . testbed
+# The modules that ship, and so must build for every platform.
+SHIPPED := .
+
+EXE       := $(shell go env GOEXE)
+COLLECTOR := bin/otelcol-carrier$(EXE)
+BINARIES  := $(COLLECTOR)
+BUILDER   := bin/tools/builder$(EXE)
+MDATAGEN  := bin/tools/mdatagen$(EXE)
+LINTER    := bin/tools/golangci-lint$(EXE)
+
+# The Collector Builder compiles with these settings. Go's build cache is keyed on them, so
+# every step that uses them too finds its dependencies compiled.
+BUILD_ENV := CGO_ENABLED=0 GOFLAGS="$(strip $(shell go env GOFLAGS) -trimpath)"
+
+# The race detector needs a C compiler, and Go turns cgo off where it finds none.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+SOURCES := go.mod go.sum $(shell find exporter internal -name '*.go' ! -name '*_test.go')
+
+# $(call each,MODULES,COMMAND) runs a command in each module, and stops at the first failure.
+each = $(foreach module,$(1),(cd $(module) && $(2)) &&) true
+
+.DELETE_ON_ERROR:
+.PHONY: collector run test check-examples lint vet generate check-generated cross tidy clean
+
+collector: $(COLLECTOR)
+
+$(COLLECTOR): builder-config.yaml $(SOURCES) $(BUILDER)
+	$(BUILDER) --config builder-config.yaml
+	mv dist/$(@F) $@
+
+$(BUILDER) $(MDATAGEN) $(LINTER): internal/tools/go.mod internal/tools/go.sum
+	$(BUILD_ENV) go build -C internal/tools -o ../../$@ $$(go list -C internal/tools tool | grep '/$(basename $(@F))$$')
+	@touch $@
+
+run: $(COLLECTOR)
+	@echo
+	@echo "Carrier takes OTLP on 127.0.0.1:4317 (gRPC) and 127.0.0.1:4318 (HTTP), and queues it in ./data."
+	@echo "Send it a span from another terminal, and the built-in backend prints it here:"
+	@echo
+	@echo "  curl --json @examples/span.json http://127.0.0.1:4318/v1/traces"
+	@echo
+	$(COLLECTOR) --config examples/local.yaml
+
+test: $(BINARIES) check-examples
+	$(if $(RACE),,@echo "No C compiler found: testing without the race detector.")
+	$(call each,$(MODULES),go test $(RACE) -vet=off ./...)
+
+check-examples: $(COLLECTOR)
+	$(foreach config,$(wildcard examples/*.yaml),$(COLLECTOR) validate --config $(config) &&) true
+
+lint: $(LINTER)
+	$(call each,$(MODULES),$(BUILD_ENV) "$(CURDIR)/$(LINTER)" run --allow-parallel-runners ./...)
+
+vet:
+	$(call each,$(MODULES),$(BUILD_ENV) go vet ./...)
+
+generate: $(MDATAGEN)
+	PATH="$(CURDIR)/bin/tools:$$PATH" $(BUILD_ENV) go generate ./exporter/...
+
+# Compares with a copy rather than with git, so that it works with uncommitted changes.
+check-generated: $(MDATAGEN)
+	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R exporter "$$before" && \
+		$(MAKE) --no-print-directory generate && \
+		{ diff -ru "$$before/exporter" exporter || { echo "Generated files were stale; they are now current."; exit 1; }; }
+
+cross:
+	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=darwin GOARCH=arm64 go build -o /dev/null ./...)
+	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=windows GOARCH=amd64 go build -o /dev/null ./...)
+
+tidy:
+	$(call each,$(MODULES) internal/tools,go mod tidy)
+
+clean:
+	rm -rf bin dist
