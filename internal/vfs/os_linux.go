@@ -21,6 +21,6 @@ func (f osFile) Sync() error {
 	return nil
 }
 
-func (f osFile) Uncache(offset, length int64) {
-	_ = unix.Fadvise(int(f.Fd()), offset, length, unix.FADV_DONTNEED) // only a hint
+func (f osFile) Uncache(offset int64) {
+	_ = unix.Fadvise(int(f.Fd()), offset, 0, unix.FADV_DONTNEED) // only a hint
 }

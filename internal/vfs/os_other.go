@@ -2,5 +2,5 @@
 
 package vfs
 
-// Uncache does nothing: only Linux takes the hint for a range.
-func (osFile) Uncache(_, _ int64) {}
+// Uncache does nothing: only Linux takes the hint.
+func (osFile) Uncache(int64) {}

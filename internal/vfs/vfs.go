@@ -37,8 +37,8 @@ type File interface {
 	// Sync makes the file's bytes and length durable. After it fails, the bytes that
 	// it covered may be gone even if a later Sync succeeds.
 	Sync() error
-	// Uncache hints that a range will not be read again soon.
-	Uncache(offset, length int64)
+	// Uncache hints that the bytes from an offset on will not be read again soon.
+	Uncache(offset int64)
 }
 
 // Mode says how to open a file.
@@ -87,4 +87,36 @@ func ReadFile(fsys FS, path string, limit int64) ([]byte, error) {
 	}
 	defer f.Close()
 	return io.ReadAll(io.NewSectionReader(f, 0, limit))
+}
+
+// Salvage fills b from an offset, and leaves zero what lies past the file's end or in a bad
+// block, for checksums to treat as damage. A block counts as bad only if another block of the
+// file reads between its failures. Otherwise the disk may be at fault, and Salvage fails.
+func Salvage(f File, b []byte, offset int64) error {
+	read := func(b []byte, offset int64) error {
+		n, err := f.ReadAt(b, offset)
+		clear(b[n:])
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	}
+	if read(b, offset) == nil {
+		return nil
+	}
+	for len(b) > 0 {
+		block := b[:min(BlockSize-offset%BlockSize, int64(len(b)))]
+		if err := read(block, offset); err != nil {
+			other := int64(0)
+			if offset < BlockSize {
+				other = BlockSize
+			}
+			if n, _ := f.ReadAt(make([]byte, 1), other); n == 0 {
+				return err
+			}
+			_ = read(block, offset) // a second failure leaves it zero
+		}
+		b, offset = b[len(block):], offset+int64(len(block))
+	}
+	return nil
 }

@@ -1,0 +1,77 @@
+package logstore
+
+import (
+	"encoding/binary"
+
+	"github.com/otelcarrier/carrier/internal/format"
+)
+
+// The cursor is overwritten in place and never synced: losing it costs only duplicates.
+//
+//	preamble │ sum (4) │ length (4) │ for each segment listed, as uvarints:
+//	number, first, previous, items, span count, and each done span's lo and hi
+//
+// It lists the segments that are partly done, and those whose item count no later name gives.
+const (
+	cursorName       = "cursor"
+	cursorHeaderSize = format.PreambleSize + 8
+	maxCursorSize    = 16 << 20
+)
+
+// progress is what the cursor says of one segment.
+type progress struct {
+	items int64
+	done  spans
+}
+
+func encodeCursor(segments []*segment) []byte {
+	b := append(format.Preamble(format.Version), make([]byte, 8)...)
+	for i, s := range segments {
+		if len(s.done) == 0 && i+1 < len(segments) && segments[i+1].continues(s.segmentName) {
+			continue
+		}
+		for _, v := range [...]uint64{s.number, s.first, s.previous, uint64(s.items), uint64(len(s.done))} {
+			b = binary.AppendUvarint(b, v)
+		}
+		for _, sp := range s.done {
+			b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(sp.lo)), uint64(sp.hi))
+		}
+	}
+	le.PutUint32(b[cursorHeaderSize-4:], uint32(len(b)-cursorHeaderSize))
+	le.PutUint32(b[format.PreambleSize:], format.Sum(0, b[cursorHeaderSize-4:]))
+	return b
+}
+
+// parseCursor returns nil for a cursor that is not sound in every way.
+func parseCursor(b []byte) map[segmentName]progress {
+	if len(b) < cursorHeaderSize {
+		return nil
+	}
+	end := cursorHeaderSize + uint64(le.Uint32(b[cursorHeaderSize-4:]))
+	if end > uint64(len(b)) || le.Uint32(b[format.PreambleSize:]) != format.Sum(0, b[cursorHeaderSize-4:end]) {
+		return nil
+	}
+	b = b[cursorHeaderSize:end]
+	sound := true
+	next := func() uint64 {
+		v, n := binary.Uvarint(b)
+		b, sound = b[max(n, 0):], sound && n > 0
+		return v
+	}
+	listed := map[segmentName]progress{}
+	for sound && len(b) > 0 {
+		name, items := segmentName{next(), next(), next()}, next()
+		sound = sound && items < maxSegmentItems
+		p := progress{items: int64(items)}
+		for n, from := next(), uint64(0); sound && n > 0; n-- {
+			lo, hi := next(), next()
+			sound = sound && from <= lo && lo < hi && hi <= items
+			p.done, from = append(p.done, span{int64(lo), int64(hi)}), hi+1
+		}
+		listed[name] = p
+	}
+	if !sound {
+		return nil
+	}
+	return listed
+}

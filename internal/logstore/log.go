@@ -1,0 +1,175 @@
+package logstore
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+
+	"github.com/otelcarrier/carrier/internal/format"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+// Overhead is what a log takes beyond its batches: a directory and a cursor.
+const Overhead = 2 * vfs.BlockSize
+
+const directoryEntrySize = 64
+
+// Log is one directory of segments. The directory exists only while it has any.
+type Log struct {
+	fs          vfs.FS
+	dir         string
+	segmentSize int64
+
+	segments []*segment  // oldest first
+	active   *segment    // the last, while it may be appended to
+	next     segmentName // of the next new segment, once active is closed
+
+	changed    bool // since the last Flush
+	cursorSize int64
+}
+
+// Open reads a directory, which need not exist, and changes nothing in it.
+// New segments grow to about segmentSize.
+func Open(fsys vfs.FS, dir string, segmentSize int64) (*Log, error) {
+	l := &Log{fs: fsys, dir: dir, segmentSize: segmentSize, next: segmentName{number: 1, first: rand.Uint64()}}
+	files, err := fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return l, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.changed = true // an earlier run may have left finished segments or a bare directory
+	for _, file := range files {
+		if name, ok := parseSegmentName(file.Name); ok && !file.Dir {
+			l.segments = append(l.segments, &segment{segmentName: name, size: file.Size})
+			l.next.number = max(l.next.number, name.number+1)
+		}
+	}
+	slices.SortStableFunc(l.segments, func(a, b *segment) int { return cmp.Compare(a.number, b.number) })
+
+	cursor, _ := vfs.ReadFile(fsys, l.cursorPath(), maxCursorSize) // no cursor means replay
+	if _, err := format.CheckPreamble(l.cursorPath(), cursor); err != nil {
+		return nil, err
+	}
+	l.cursorSize = int64(len(cursor))
+	listed := parseCursor(cursor)
+	for i, s := range l.segments {
+		counted := i+1 < len(l.segments) && l.segments[i+1].continues(s.segmentName)
+		if counted {
+			s.items = int64(l.segments[i+1].previous)
+		} else if err := l.reading(s, s.measure); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		// A cursor that calls items done which are not there is not believed at all.
+		if p := listed[s.segmentName]; len(p.done) == 0 || p.done[len(p.done)-1].hi <= s.items {
+			s.done = p.done
+			if !counted {
+				s.items = max(s.items, p.items) // so that a damaged end is counted
+			}
+		}
+		s.piles[Unread].add(span{0, s.items})
+		for _, sp := range s.done {
+			s.piles[Unread].remove(sp)
+		}
+	}
+	return l, nil
+}
+
+func (l *Log) cursorPath() string     { return filepath.Join(l.dir, cursorName) }
+func (l *Log) path(s *segment) string { return filepath.Join(l.dir, s.String()) }
+
+// reading opens a segment of a known version for the length of a call.
+func (l *Log) reading(s *segment, read func(vfs.File) error) error {
+	f, err := l.fs.Open(l.path(s), vfs.Read)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if s.marks == [2]mark{} {
+		if err := checkPreamble(f, l.path(s)); err != nil {
+			return err
+		}
+	}
+	return read(f)
+}
+
+// Usage is the size of a log.
+type Usage struct {
+	Disk  int64    // the space that its files take
+	Bytes int64    // the share of its segments' lengths that is not done
+	Items [2]int64 // by Pile
+}
+
+// Usage adds up the log.
+func (l *Log) Usage() (u Usage) {
+	for _, s := range l.segments {
+		u.Disk += vfs.Footprint(s.size) + directoryEntrySize
+		u.Bytes += int64(float64(s.size) * float64(s.items-s.done.count()) / float64(max(s.items, 1)))
+		u.Items[Unread] += s.piles[Unread].count()
+		u.Items[Aside] += s.piles[Aside].count()
+	}
+	if len(l.segments) > 0 {
+		u.Disk += vfs.BlockSize + vfs.Footprint(max(l.cursorSize, 1))
+	}
+	return u
+}
+
+// Flush deletes finished segments and saves the cursor. What it fails to do, it tries again
+// next time. It needs no free space to delete, and does that first.
+func (l *Log) Flush() (err error) {
+	if !l.changed {
+		return nil
+	}
+	l.segments = slices.DeleteFunc(l.segments, func(s *segment) bool {
+		if !s.finished() {
+			return false
+		}
+		failure := l.delete(s)
+		err = cmp.Or(err, failure)
+		return failure == nil
+	})
+	if len(l.segments) > 0 {
+		cursor := encodeCursor(l.segments)
+		l.cursorSize = max(l.cursorSize, int64(len(cursor)))
+		if failure := vfs.WriteFile(l.fs, l.cursorPath(), cursor); !errors.Is(failure, fs.ErrNotExist) {
+			err = cmp.Or(err, failure)
+		}
+	} else if err = l.remove(l.cursorPath()); err == nil {
+		l.cursorSize = 0
+		_ = l.fs.Remove(l.dir) // it stays if it holds files that are not the log's
+	}
+	l.changed = err != nil
+	return err
+}
+
+// Evict deletes the oldest segment, whatever it holds. It returns the segment's number and
+// how many items were waiting in it. Taken items are for whoever took them to count.
+func (l *Log) Evict() (segment uint64, items int64, err error) {
+	if len(l.segments) == 0 {
+		return 0, 0, nil
+	}
+	s := l.segments[0]
+	if err := l.delete(s); err != nil {
+		return 0, 0, err
+	}
+	l.segments, l.changed = l.segments[1:], true
+	return s.number, s.piles[Unread].count() + s.piles[Aside].count(), nil
+}
+
+func (l *Log) delete(s *segment) error {
+	if s == l.active {
+		l.closeActive()
+	}
+	return l.remove(l.path(s))
+}
+
+func (l *Log) remove(path string) error {
+	if err := l.fs.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

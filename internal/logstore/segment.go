@@ -1,0 +1,93 @@
+package logstore
+
+import (
+	"fmt"
+
+	"github.com/otelcarrier/carrier/internal/format"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+// segmentName is the identity of a segment.
+type segmentName struct {
+	number   uint64 // later segments have higher ones
+	first    uint64 // the sequence of its first item
+	previous uint64 // the items of the segment that it continues, or 0
+}
+
+func (n segmentName) String() string {
+	return fmt.Sprintf("%08d-%016x-%d.seg", n.number, n.first, n.previous)
+}
+
+func parseSegmentName(name string) (n segmentName, ok bool) {
+	_, err := fmt.Sscanf(name, "%d-%x-%d.seg", &n.number, &n.first, &n.previous)
+	return n, err == nil && n.String() == name && n.number < 1<<63 && n.previous < maxSegmentItems
+}
+
+// continues reports whether n's name gives the item count of the earlier segment.
+func (n segmentName) continues(earlier segmentName) bool {
+	return n.previous > 0 && n.first-n.previous == earlier.first
+}
+
+func (n segmentName) seed(offset int64) uint32 {
+	return uint32(n.number) ^ uint32(n.first) ^ uint32(n.first>>32) ^ uint32(offset)
+}
+
+type segment struct {
+	segmentName
+	size  int64
+	items int64
+	piles [2]spans // by Pile
+	done  spans
+	marks [2]mark // by Pile: where Next stopped
+}
+
+// mark says that no batch before offset holds item or any later one.
+type mark struct{ item, offset int64 }
+
+func (s *segment) finished() bool { return s.done.count() == s.items }
+
+// scanWindow is how much is read at a time while looking for a header after damage.
+// It overlaps the next by the longest header.
+const (
+	maxHeaderSize = fixedSize + 2*MaxText
+	scanWindow    = 4 * maxHeaderSize
+)
+
+// seek returns the first whole batch at or after an offset, or false if there is none.
+func (s *segment) seek(f vfs.File, offset int64) (Entry, bool, error) {
+	// Most headers are short, and lie right at the offset.
+	for window, tried := int64(512), int64(1); offset+fixedSize <= s.size; window, tried = scanWindow, scanWindow-maxHeaderSize {
+		b := make([]byte, min(window, s.size-offset))
+		if err := vfs.Salvage(f, b, offset); err != nil {
+			return Entry{}, false, err
+		}
+		for at := range min(tried, int64(len(b))) {
+			if e, ok := s.parseHeader(b[at:], offset+at); ok && e.end() <= s.size {
+				return e, true, nil
+			}
+		}
+		offset += tried - 1
+	}
+	return Entry{}, false, nil
+}
+
+// measure counts the segment's items from its headers. An unfinished write at the end
+// is left out if it is short; if not, it counts, and will be found damaged.
+func (s *segment) measure(f vfs.File) error {
+	for offset := int64(format.PreambleSize); ; {
+		e, ok, err := s.seek(f, offset)
+		if !ok {
+			return err
+		}
+		s.items, offset = max(s.items, e.span().hi), e.end()
+	}
+}
+
+func checkPreamble(f vfs.File, path string) error {
+	b := make([]byte, format.PreambleSize)
+	if err := vfs.Salvage(f, b, 0); err != nil {
+		return err
+	}
+	_, err := format.CheckPreamble(path, b)
+	return err
+}

@@ -1,0 +1,139 @@
+package ringqueue
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/otelcarrier/carrier/internal/format"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+// mirror is a shard's file:
+//
+//	preamble (one block) │ note │ note │ a copy of the shard's data
+//
+// All that is needed to read it stands in its name, where damage to its bytes cannot reach.
+type mirror struct {
+	mirrorName
+	path string
+	file vfs.File
+
+	// The keeper's.
+	noted    uint64 // the shard's release count at the last note
+	sequence uint64 // of the last note
+	scratch  []byte
+
+	// Group commit: one sync runs at a time, and serves everyone who asked before it began.
+	mu                sync.Mutex
+	syncEnded         sync.Cond
+	started, finished uint64
+	failure           error
+	failures          atomic.Uint64
+}
+
+type mirrorName struct {
+	number   uint64 // later mirrors have higher ones
+	capacity uint64
+	salt     uint32
+}
+
+const mirrorPattern = "%08d-%d-%08x.mirror"
+
+func (n mirrorName) String() string { return fmt.Sprintf(mirrorPattern, n.number, n.capacity, n.salt) }
+
+func parseMirrorName(name string) (n mirrorName, ok bool) {
+	_, err := fmt.Sscanf(name, "%d-%d-%x.mirror", &n.number, &n.capacity, &n.salt)
+	return n, err == nil && n.String() == name && n.capacity > 0 && n.capacity <= MaxShardSize && n.capacity%cellSize == 0
+}
+
+func noteOffset(capacity, sequence uint64) int64 {
+	return vfs.BlockSize + int64(sequence%2)*noteSpace(capacity)
+}
+func dataOffset(capacity uint64) int64   { return vfs.BlockSize + 2*noteSpace(capacity) }
+func mirrorLength(capacity uint64) int64 { return dataOffset(capacity) + int64(capacity) }
+
+func openMirror(fsys vfs.FS, dir string, name mirrorName, mode vfs.Mode) (*mirror, error) {
+	m := &mirror{mirrorName: name, path: filepath.Join(dir, name.String())}
+	m.syncEnded.L = &m.mu
+	var err error
+	m.file, err = fsys.Open(m.path, mode)
+	return m, err
+}
+
+func createMirror(fsys vfs.FS, dir string, number, capacity uint64) (*mirror, error) {
+	if err := fsys.MkdirAll(dir); err != nil {
+		return nil, err
+	}
+	m, err := openMirror(fsys, dir, mirrorName{number, capacity, rand.Uint32()}, vfs.Create)
+	if err != nil {
+		return nil, err
+	}
+	if err = m.preallocate(); err == nil {
+		err = fsys.SyncDir(dir)
+	}
+	if err != nil {
+		return nil, errors.Join(err, m.file.Close(), fsys.Remove(m.path))
+	}
+	return m, nil
+}
+
+// preallocate writes the whole file, so that later writes need no free space and
+// later syncs no change of metadata.
+func (m *mirror) preallocate() error {
+	chunk := make([]byte, 256<<10)
+	copy(chunk, format.Preamble(format.Version))
+	for offset, length := int64(0), mirrorLength(m.capacity); offset < length; offset += int64(len(chunk)) {
+		if _, err := m.file.WriteAt(chunk[:min(int64(len(chunk)), length-offset)], offset); err != nil {
+			return err
+		}
+		clear(chunk[:format.PreambleSize])
+	}
+	return m.file.Sync()
+}
+
+// write copies a claimed record to the file. Any producer may call it.
+func (m *mirror) write(record Record, durably bool) error {
+	failures := m.failures.Load()
+	record.sign(m.salt)
+	base := dataOffset(m.capacity)
+	front, back := record.shard.span(record.position, record.size())
+	_, err := m.file.WriteAt(front, base+int64(record.shard.offset(record.position)))
+	if err == nil && len(back) > 0 {
+		_, err = m.file.WriteAt(back, base)
+	}
+	if err == nil && durably {
+		err = m.sync(failures)
+	}
+	return err
+}
+
+// sync returns once a sync that began after the call has ended. It fails if any sync has
+// failed since the count given, because that one may have discarded the caller's bytes.
+func (m *mirror) sync(failures uint64) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for needed := m.started + 1; m.finished < needed; {
+		if m.started > m.finished {
+			m.syncEnded.Wait()
+			continue
+		}
+		m.started++
+		m.mu.Unlock()
+		err := m.file.Sync()
+		m.mu.Lock()
+		m.finished++
+		if err != nil {
+			m.failure = err
+			m.failures.Add(1)
+		}
+		m.syncEnded.Broadcast()
+	}
+	if m.failures.Load() != failures {
+		return m.failure
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package ringqueue
+
+import "slices"
+
+// Drain visits every record published since the last call. Within a shard, a record whose
+// Put returned before another's began comes first. Drain reports false if a producer that
+// was paused in mid-claim kept it from seeing some; its publication then wakes an armed owner.
+func (r *Ring) Drain(visit func(Record)) (complete bool) {
+	complete = true
+	for _, s := range r.owned {
+		complete = s.drain(visit) && complete
+	}
+	r.afterRelease() // abandoned claims may have been freed
+	return complete
+}
+
+// Release frees drained records, in any order, each once.
+func (r *Ring) Release(records ...Record) {
+	for _, record := range records {
+		record.shard.release(record.position)
+	}
+	r.afterRelease()
+}
+
+func (r *Ring) afterRelease() {
+	if r.waiting.Load() > 0 && r.hasRoom(r.wanted.Load()) {
+		signal(r.room)
+	}
+}
+
+func (r *Ring) hasRoom(size uint64) bool {
+	return slices.ContainsFunc(r.shards, func(s *shard) bool { return r.usable(s) && s.used()+size <= s.capacity() })
+}
+
+// Arm asks for a value on Settings.Wake once a shard has about the given number of bytes
+// to drain, or any record if it is 0. A producer that starts to wait always sends one.
+// If Arm reports false, that has happened already and the owner must drain before it sleeps.
+func (r *Ring) Arm(bytes int) bool {
+	if retired := len(r.owned) - len(r.shards); retired > 0 && r.owned[0].used() == 0 {
+		r.owned = slices.Delete(r.owned, 0, 1) // lets its memory go
+	}
+	armed := true
+	for _, s := range r.shards {
+		armed = s.arm(uint64(bytes)) && armed
+	}
+	return armed
+}
+
+// Starved reports whether a producer waits for room that no shard has.
+func (r *Ring) Starved() bool {
+	wanted := r.wanted.Load()
+	return wanted > 0 && !r.hasRoom(wanted)
+}
+
+// Fill returns the share of the ring that producers cannot use, from 0 to 1.
+func (r *Ring) Fill() float64 {
+	var used uint64
+	for _, s := range r.shards {
+		used += s.used()
+	}
+	return float64(used) / float64(max(len(r.shards)*r.set.ShardSize, 1))
+}
+
+// Changes returns a number that differs whenever something was released, and so whenever
+// Checkpoint has something to write.
+func (r *Ring) Changes() (n uint64) {
+	for _, s := range r.owned {
+		n += s.releases.Load()
+	}
+	return n
+}
+
+// Close refuses further puts and fails those that wait. Puts that hold a claim still finish.
+func (r *Ring) Close() {
+	for _, s := range r.shards {
+		s.tail.Or(closedBit)
+	}
+	close(r.closed)
+}
+
+// Drained reports whether Drain has seen the end of every claim.
+func (r *Ring) Drained() bool {
+	return !slices.ContainsFunc(r.owned, func(s *shard) bool { return len(s.pending) > 0 || s.cursor < s.end() })
+}

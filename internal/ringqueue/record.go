@@ -1,0 +1,117 @@
+package ringqueue
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/otelcarrier/carrier/internal/format"
+)
+
+// A record fills whole cells. Only its key and payload can wrap around the shard's end.
+//
+//	header   0 header sum (4)   4 body sum (4)   8 position (8)   16 time (8)
+//	        24 payload length (4)   28 items (4)   32 key length (4)
+//	body     key, payload, then padding
+//	trailer  0 sum (4)   4 items (4)   8 position (8)
+//
+// The trailer is written last, so it tells a record that was damaged from one that
+// was never finished, and it keeps the item count when the header is lost.
+const (
+	cellSize    = 64
+	headerSize  = 36
+	trailerSize = 16
+)
+
+// MaxKey is the length of the longest key.
+const MaxKey = math.MaxUint16
+
+var le = binary.LittleEndian
+
+// Entry is what a producer puts. The ring copies it.
+type Entry struct {
+	Key     string
+	Payload []byte
+	Items   int
+	Time    int64 // Unix nanoseconds
+}
+
+func recordSize(body uint64) uint64 {
+	return (headerSize + body + trailerSize + cellSize - 1) / cellSize * cellSize
+}
+
+func (e *Entry) size() uint64 { return recordSize(uint64(len(e.Key) + len(e.Payload))) }
+
+// Record refers to a published record. It may be read from any goroutine until it is released.
+type Record struct {
+	shard    *shard
+	position uint64
+}
+
+func (r Record) header() []byte { return r.shard.data[r.shard.offset(r.position):][:headerSize] }
+
+func (r Record) trailer() []byte {
+	return r.shard.data[r.shard.offset(r.position+r.size()-trailerSize):][:trailerSize]
+}
+
+func (r Record) keyLen() uint64 { return uint64(le.Uint32(r.header()[32:])) }
+func (r Record) size() uint64   { return recordSize(r.keyLen() + uint64(r.Len())) }
+
+// Time returns the entry's time.
+func (r Record) Time() int64 { return int64(le.Uint64(r.header()[16:])) }
+
+// Len returns the length of the payload.
+func (r Record) Len() int { return int(le.Uint32(r.header()[24:])) }
+
+// Items returns the entry's item count.
+func (r Record) Items() int { return int(le.Uint32(r.header()[28:])) }
+
+// Key returns the entry's key, which the caller must not change or keep.
+func (r Record) Key() []byte {
+	front, back := r.shard.span(r.position+headerSize, r.keyLen())
+	return append(front, back...) // copies only a key that wraps
+}
+
+// AppendPayload appends the payload to parts without copying it: one slice, or two if it wraps.
+func (r Record) AppendPayload(parts [][]byte) [][]byte {
+	front, back := r.shard.span(r.position+headerSize+r.keyLen(), uint64(r.Len()))
+	if len(back) == 0 {
+		return append(parts, front)
+	}
+	return append(parts, front, back)
+}
+
+// fill copies an entry into claimed space.
+func (r Record) fill(e *Entry) {
+	h := r.header()
+	le.PutUint64(h[8:], r.position)
+	le.PutUint64(h[16:], uint64(e.Time))
+	le.PutUint32(h[24:], uint32(len(e.Payload)))
+	le.PutUint32(h[28:], uint32(e.Items))
+	le.PutUint32(h[32:], uint32(len(e.Key)))
+
+	front, back := r.shard.span(r.position+headerSize, uint64(len(e.Key)))
+	copy(back, e.Key[copy(front, e.Key):])
+	front, back = r.shard.span(r.position+headerSize+uint64(len(e.Key)), uint64(len(e.Payload)))
+	copy(back, e.Payload[copy(front, e.Payload):])
+}
+
+// sign adds what only recovery reads. The salt keeps a payload from posing as a record.
+func (r Record) sign(salt uint32) {
+	h, t := r.header(), r.trailer()
+	le.PutUint32(h[4:], r.bodySum(salt))
+	le.PutUint32(h, headerSum(salt, h))
+	le.PutUint32(t[4:], uint32(r.Items()))
+	le.PutUint64(t[8:], r.position)
+	le.PutUint32(t, trailerSum(salt, r.shard.offset(r.position+r.size()-trailerSize), t))
+}
+
+func (r Record) bodySum(salt uint32) uint32 {
+	front, back := r.shard.span(r.position+headerSize, r.keyLen()+uint64(r.Len()))
+	return format.Sum(format.Sum(salt, front), back)
+}
+
+func headerSum(salt uint32, header []byte) uint32 { return format.Sum(salt, header[4:headerSize]) }
+
+func trailerSum(salt uint32, offset uint64, trailer []byte) uint32 {
+	return format.Sum(salt^uint32(offset), trailer[4:trailerSize])
+}

@@ -1,0 +1,219 @@
+package ringqueue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/otelcarrier/carrier/internal/format"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+// MaxShardSize is the capacity of the largest shard.
+const MaxShardSize = 1 << 30
+
+// Why a record was not put.
+var (
+	ErrFull     = errors.New("the ring is full")
+	ErrClosed   = errors.New("the ring is closed")
+	ErrTooLarge = errors.New("the record is larger than a shard")
+	ErrMirror   = errors.New("the mirror cannot be written")
+)
+
+// Settings describes a ring.
+type Settings struct {
+	// Shards may be 0, to release what mirrors hold without putting more.
+	Shards int
+	// ShardSize is rounded down to whole cells.
+	ShardSize int
+	// FS is nil for a ring without mirrors. Otherwise they are kept in Dir.
+	FS  vfs.FS
+	Dir string
+	// SyncPuts makes each put wait until its record is on the device.
+	SyncPuts bool
+	// Wake gets a value when the owner has work. It needs a buffer of one, and rings may share it.
+	Wake chan<- struct{}
+}
+
+// Ring is a set of shards.
+type Ring struct {
+	set      Settings
+	shards   []*shard // those that take puts
+	owned    []*shard // the owner's list: shards of another geometry until they are empty, then the above
+	kept     []*shard // the keeper's list of the same
+	number   uint64   // the keeper's: above that of every mirror
+	affinity sync.Pool
+	writers  writerLimit
+
+	// Producers that found no room stand in line, so that small records cannot starve a large one.
+	waiting atomic.Int32
+	front   chan struct{} // held by the first in line
+	wanted  atomic.Uint64 // the size that it needs
+	room    chan struct{} // tells it to try again
+	closed  chan struct{}
+}
+
+// Open makes a ring of the records left in the mirrors, and reports those that were damaged.
+// It changes no file: a ring with mirrors takes puts once Repair has created those it lacks.
+func Open(set Settings) (*Ring, []format.Damage, error) {
+	set.ShardSize -= set.ShardSize % cellSize
+	if set.Shards > 0 && (set.ShardSize <= 0 || set.ShardSize > MaxShardSize) {
+		return nil, nil, fmt.Errorf("a shard of %d bytes is outside %d to %d", set.ShardSize, cellSize, MaxShardSize)
+	}
+	r := &Ring{
+		set:    set,
+		front:  make(chan struct{}, 1),
+		room:   make(chan struct{}, 1),
+		closed: make(chan struct{}),
+	}
+	damage, err := r.adoptMirrors()
+	if err != nil {
+		return nil, nil, errors.Join(err, r.CloseMirrors())
+	}
+	for len(r.shards) < set.Shards {
+		s := newShard(uint64(set.ShardSize))
+		r.shards, r.kept = append(r.shards, s), append(r.kept, s)
+	}
+	r.owned = append(r.owned, r.kept...)
+
+	hints := make([]uint32, max(set.Shards, 1))
+	for i := range hints {
+		hints[i] = uint32(i)
+	}
+	var next atomic.Uint32
+	r.affinity.New = func() any { return &hints[next.Add(1)%uint32(len(hints))] }
+	return r, damage, nil
+}
+
+// Affinity returns a shard hint that tends to stay with the caller's processor,
+// because a sync.Pool hands each processor what it last put back.
+func (r *Ring) Affinity() uint32 {
+	hint := r.affinity.Get().(*uint32)
+	r.affinity.Put(hint)
+	return *hint
+}
+
+// Fits reports whether an entry is small enough for a shard.
+func (r *Ring) Fits(e Entry) bool {
+	return len(e.Key) <= MaxKey && e.size() <= uint64(r.set.ShardSize)
+}
+
+// TryPut copies an entry into the shard that hint selects, which may be Affinity or the hash
+// of a key, or else into the next that has room. It takes no lock and allocates nothing.
+func (r *Ring) TryPut(hint uint32, e Entry) error {
+	switch {
+	case !r.Fits(e):
+		return ErrTooLarge
+	case r.writers.stalled():
+		return errStalled
+	case r.waiting.Load() > 0:
+		return ErrFull
+	}
+	record, err := r.claim(hint, e.size())
+	if err != nil {
+		return err
+	}
+	return r.complete(record, &e)
+}
+
+// Put is TryPut, but waits for room until ctx ends, and then returns its cause.
+func (r *Ring) Put(ctx context.Context, hint uint32, e Entry) error {
+	if err := r.TryPut(hint, e); !errors.Is(err, ErrFull) {
+		return err
+	}
+	record, err := r.awaitClaim(ctx, hint, e.size())
+	if err != nil {
+		return err
+	}
+	return r.complete(record, &e)
+}
+
+func (r *Ring) usable(s *shard) bool { return r.set.FS == nil || s.mirror.Load() != nil }
+
+func (r *Ring) claim(hint uint32, size uint64) (Record, error) {
+	refusal := errNoMirror
+	for i := range r.shards {
+		s := r.shards[(uint(hint)+uint(i))%uint(len(r.shards))]
+		if !r.usable(s) {
+			continue
+		}
+		record, err := s.claim(size)
+		if err != ErrFull { //nolint:errorlint // never wrapped, and this is the hot path
+			return record, err
+		}
+		refusal = ErrFull
+	}
+	return Record{}, refusal
+}
+
+// awaitClaim joins the line before it looks for room, and the owner makes room before
+// it looks at the line. So at least one of them sees the other.
+func (r *Ring) awaitClaim(ctx context.Context, hint uint32, size uint64) (Record, error) {
+	r.waiting.Add(1)
+	defer r.waiting.Add(-1)
+	select {
+	case r.front <- struct{}{}:
+	case <-r.closed:
+		return Record{}, ErrClosed
+	case <-ctx.Done():
+		return Record{}, context.Cause(ctx)
+	}
+	defer func() {
+		r.wanted.Store(0)
+		<-r.front
+	}()
+	for {
+		if record, err := r.claim(hint, size); !errors.Is(err, ErrFull) {
+			return record, err
+		}
+		r.wanted.Store(size)
+		signal(r.set.Wake)
+		select {
+		case <-r.room:
+			r.wanted.Store(0)
+		case <-r.closed:
+			return Record{}, ErrClosed
+		case <-ctx.Done():
+			return Record{}, context.Cause(ctx)
+		}
+	}
+}
+
+// complete fills, mirrors and publishes a claim.
+func (r *Ring) complete(record Record, e *Entry) (err error) {
+	record.fill(e)
+	state := uint32(published)
+	if r.set.FS != nil {
+		if err = r.mirrorRecord(record); err != nil {
+			state = abandoned
+		}
+	}
+	if record.shard.publish(record.position, e.size(), state) {
+		signal(r.set.Wake)
+	}
+	return err
+}
+
+func (r *Ring) mirrorRecord(record Record) error {
+	m := record.shard.mirror.Load()
+	if m == nil {
+		return errNoMirror
+	}
+	if !r.writers.enter() {
+		return errStalled
+	}
+	defer r.writers.leave()
+	if err := m.write(record, r.set.SyncPuts); err != nil {
+		return fmt.Errorf("%w: %w", ErrMirror, err)
+	}
+	return nil
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
