@@ -1,0 +1,72 @@
+package destination
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+
+	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
+)
+
+// maxReplySize bounds a reply's body after decompression. It is gRPC's default, used for HTTP too.
+const maxReplySize = 4 << 20
+
+// partialSuccess is all that an export response holds. The zero value is a full delivery.
+type partialSuccess struct {
+	rejected int64
+	message  string
+}
+
+// parseProtoResponse reads the response of any signal: they differ only in the names of their fields.
+func parseProtoResponse(body []byte) (partialSuccess, error) {
+	if len(body) == 0 {
+		return partialSuccess{}, nil
+	}
+	response := ptraceotlp.NewExportResponse()
+	if err := response.UnmarshalProto(body); err != nil {
+		return partialSuccess{}, err
+	}
+	return partialSuccess{response.PartialSuccess().RejectedSpans(), response.PartialSuccess().ErrorMessage()}, nil
+}
+
+// parseJSONResponse reads the response of any signal, in either spelling that protobuf's JSON allows.
+// Whatever else a backend puts in its JSON says nothing of rejected items, and is passed over.
+func parseJSONResponse(body []byte) partialSuccess {
+	var response struct {
+		Camel map[string]json.RawMessage `json:"partialSuccess"`
+		Snake map[string]json.RawMessage `json:"partial_success"`
+	}
+	_ = json.Unmarshal(body, &response)
+	if response.Camel == nil {
+		response.Camel = response.Snake
+	}
+	var partial partialSuccess
+	for name, value := range response.Camel {
+		switch {
+		case strings.HasPrefix(name, "rejected"):
+			var count json.Number // quoted or not
+			_ = json.Unmarshal(value, &count)
+			n, _ := count.Int64()
+			partial.rejected = cmp.Or(n, partial.rejected)
+		case name == "errorMessage", name == "error_message":
+			_ = json.Unmarshal(value, &partial.message)
+		}
+	}
+	return partial
+}
+
+func (p partialSuccess) outcome(hidden secrets) Outcome {
+	switch {
+	case p.rejected > 0:
+		return Outcome{
+			Rejected: int(min(p.rejected, math.MaxInt32)),
+			Reason:   hidden.reason(fmt.Sprintf("partial success, %d rejected", p.rejected), p.message),
+		}
+	case p.message != "":
+		return Outcome{Reason: hidden.reason("delivered with a warning", p.message)}
+	default:
+		return Outcome{}
+	}
+}

@@ -1,0 +1,98 @@
+package destination
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// maxRetryAfter caps the pause that a backend can ask for, so that one wild reply cannot park a lane.
+const maxRetryAfter = time.Hour
+
+// sizeError matches how servers say that a whole request is too large. It leaves out a bare
+// "too large", which is also said of headers, timestamps and traces, where splitting does not help.
+var sizeError = regexp.MustCompile(`(?i)` +
+	`message (after decompression )?larger than max` + // gRPC in Go and C++
+	`|message exceeds (the )?maximum` + // gRPC in Java and .NET
+	`|(message|message length|request|body|entity|payload|content|record.list)( is| was)?.too.(large|big)` + // Rust, HTTP, Kafka
+	`|(decompressed|decoded) size exceeds` + // zstd and snappy in the Collector
+	`|too big (data size|(un)?packed request|request)`, // VictoriaMetrics
+)
+
+// quotedHTTPStatus finds the HTTP status behind a gRPC one: from a proxy that answered in place of
+// a gRPC server, or from the stock otlp_http exporter.
+var quotedHTTPStatus = regexp.MustCompile(`(?:HTTP status code received from server:|responded with HTTP Status Code) (\d{3})`)
+
+func isSizeError(message string) bool { return sizeError.MatchString(clip(message, maxMessageSize)) }
+
+// httpVerdict judges an HTTP reply that is not a delivery.
+func httpVerdict(code int, message string) Verdict {
+	switch code {
+	case http.StatusUnauthorized, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusProxyAuthRequired,
+		http.StatusUnsupportedMediaType, http.StatusTooManyRequests:
+		return Unavailable
+	}
+	switch {
+	case code < http.StatusBadRequest:
+		return Unavailable
+	case code == http.StatusRequestEntityTooLarge, isSizeError(message):
+		return TooLarge
+	case code == http.StatusBadGateway, code == http.StatusServiceUnavailable, code == http.StatusGatewayTimeout:
+		return Unavailable
+	case code == http.StatusRequestTimeout:
+		return TimedOut
+	case code == http.StatusBadRequest:
+		return Invalid
+	default:
+		return Failed
+	}
+}
+
+// grpcVerdict judges a gRPC status other than OK.
+func grpcVerdict(st *status.Status) Verdict {
+	if match := quotedHTTPStatus.FindStringSubmatch(clip(st.Message(), maxMessageSize)); match != nil {
+		code, _ := strconv.Atoi(match[1])
+		return httpVerdict(code, st.Message())
+	}
+	if isSizeError(st.Message()) {
+		return TooLarge
+	}
+	switch st.Code() {
+	case codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss,
+		codes.Unauthenticated, codes.Unimplemented, codes.NotFound:
+		return Unavailable
+	case codes.ResourceExhausted:
+		if _, asked := retryInfo(st); asked {
+			return Unavailable
+		}
+		return Exhausted
+	case codes.InvalidArgument:
+		return Invalid
+	default:
+		return Failed
+	}
+}
+
+// retryInfo returns the pause that st asks for, and whether it asks for a retry at all.
+func retryInfo(st *status.Status) (time.Duration, bool) {
+	for _, detail := range st.Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			return boundedPause(info.GetRetryDelay().AsDuration()), true
+		}
+	}
+	return 0, false
+}
+
+func boundedPause(pause time.Duration) time.Duration { return min(max(pause, 0), maxRetryAfter) }
+
+// pastDeadline asks the clock, because a peer that knows the deadline can act on it before ctx does.
+func pastDeadline(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && !time.Now().Before(deadline)
+}
