@@ -40,7 +40,10 @@ type Compression struct {
 }
 
 const (
-	defaultGzipLevel = 5
+	// defaultGzipLevel is the last of the fast levels. It comes nearest to the
+	// size of the stock exporter's output for a third to a half of its CPU.
+	defaultGzipLevel = 6
+	// defaultZstdLevel is the fastest. Level 3 gains little on OTLP, if anything.
 	defaultZstdLevel = 1
 
 	// zstdWindow spans a batch of the default size. An encoder's memory grows with it.
@@ -56,7 +59,10 @@ const (
 func (c Compression) Compress(parts [][]byte) []byte {
 	switch c.Codec {
 	case Gzip:
-		level := min(max(cmp.Or(c.Level, defaultGzipLevel), gzip.HuffmanOnly), gzip.BestCompression)
+		level := min(max(c.Level, gzip.HuffmanOnly), gzip.BestCompression)
+		if level == 0 || level == gzip.DefaultCompression {
+			level = defaultGzipLevel
+		}
 		return compress(&gzipPools[level-gzip.HuffmanOnly], parts, func() stream {
 			return gzipStream{must(gzip.NewWriterLevel(nil, level))}
 		})

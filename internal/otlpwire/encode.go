@@ -46,17 +46,21 @@ func EncodeProfiles(pd pprofile.Profiles) Request {
 	// other consumers may be reading pd.
 	own := pprofile.NewProfiles()
 	pd.CopyTo(own)
-	return Request{
-		Signal: Profiles,
-		Bytes:  must(new(pprofile.ProtoMarshaler).MarshalProfiles(own)),
-		Items:  max(pd.SampleCount(), min(pd.ProfileCount(), 1)),
+	items := max(pd.SampleCount(), min(pd.ProfileCount(), 1))
+	encoded, err := profilesEncoder.marshal(own)
+	if err != nil {
+		// It refuses an attribute that has both a key and a key index. Moving
+		// strings is optional, so leave the rest and let the backend judge.
+		return profilesEncoder.encode(own, items)
 	}
+	return Request{Signal: Profiles, Bytes: encoded, Items: items}
 }
 
 var (
-	tracesEncoder  = newEncoder(Traces, new(ptrace.ProtoMarshaler).MarshalTraces, probeTraces())
-	metricsEncoder = newEncoder(Metrics, new(pmetric.ProtoMarshaler).MarshalMetrics, probeMetrics())
-	logsEncoder    = newEncoder(Logs, new(plog.ProtoMarshaler).MarshalLogs, probeLogs())
+	tracesEncoder   = newEncoder(Traces, new(ptrace.ProtoMarshaler).MarshalTraces, probeTraces())
+	metricsEncoder  = newEncoder(Metrics, new(pmetric.ProtoMarshaler).MarshalMetrics, probeMetrics())
+	logsEncoder     = newEncoder(Logs, new(plog.ProtoMarshaler).MarshalLogs, probeLogs())
+	profilesEncoder = newEncoder(Profiles, new(pprofile.ProtoMarshaler).MarshalProfiles, pprofile.NewProfiles())
 )
 
 // maxPooledBuffer holds the largest request that a gRPC receiver takes by
@@ -100,7 +104,7 @@ func newEncoder[T any](s Signal, marshal func(T) ([]byte, error), probe T) *enco
 		return e
 	}
 	e.messageType = inner.Elem()
-	if !fillsFromEnd(e.unwrap(probe), must(marshal(probe))) {
+	if want, err := marshal(probe); err != nil || !fillsFromEnd(e.unwrap(probe), want) {
 		e.messageType = nil
 	}
 	return e
