@@ -77,3 +77,34 @@ var DropReasons = [...]DropReason{Overwritten, Expired, Damaged, Rejected, Refus
 func (r DropReason) String() string {
 	return [...]string{"overwritten", "expired", "damaged", "rejected", "refused", "shutdown"}[r]
 }
+
+func (t *Tier) add(other Tier) {
+	t.Items += other.Items
+	t.Bytes += other.Bytes
+}
+
+func (e *Engine) snapshot() Stats {
+	stats := Stats{Signals: map[otlpwire.Signal]SignalStats{}, DeadLettersEvicted: e.dead.evicted}
+	if e.durable() {
+		stats.DiskUsed, stats.DiskLimit = e.diskUsed(), e.set.MaxDiskSize
+	}
+	for _, q := range e.queues {
+		s := SignalStats{Totals: q.totals, Refused: q.refused.Load(), Blocked: time.Duration(q.blocked.Load())}
+		var logs int64
+		for _, l := range q.lanes {
+			lane := LaneStats{l.totals, l.tenant, l.ring, Tier{l.log.items(), l.log.usage.Bytes}, l.oldest()}
+			s.Ring.add(lane.Ring)
+			s.Log.add(lane.Log)
+			s.Oldest = earlier(s.Oldest, lane.Oldest)
+			logs += l.log.disk
+			if l.named {
+				s.Lanes = append(s.Lanes, lane)
+			}
+		}
+		if s.Capacity = int64(e.set.RingSize); e.durable() {
+			s.Capacity += max(e.logCapacity()-e.disk.logs+logs, 0)
+		}
+		stats.Signals[q.signal] = s
+	}
+	return stats
+}

@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/ringqueue"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+const (
+	// diskPatience is how long the disk may take over a job before it counts as unusable.
+	diskPatience = 2 * time.Second
+	// diskRetry is the pause after the disk has failed.
+	diskRetry = time.Second
+	// folderOverhead covers the directories and small files outside the logs.
+	folderOverhead = 64 << 10
+)
+
+// disk is the budget that all of a component's files share.
+type disk struct {
+	logs     int64 // the lanes'
+	mirrors  int64
+	missing  int64 // kept free for mirrors that are yet to be created
+	unserved int64 // files of signals that have no pipeline
+
+	roomChanged bool
+	evictAt     time.Time // after a failure
+	jobs        int
+	progressAt  time.Time
+}
+
+// MinDiskSize returns the least max_disk_size for the given rings: their mirrors, and a little for the logs.
+func MinDiskSize(ringSize, signals int) int64 {
+	return int64(signals)*ringqueue.MirrorSize(ringSize) + 4<<20
+}
+
+// resize changes what a lane's log counts for.
+func (d *disk) resize(lane *int64, size int64) {
+	d.logs += size - *lane
+	d.roomChanged = d.roomChanged || size < *lane
+	*lane = size
+}
+
+func (e *Engine) diskUsed() int64 {
+	return folderOverhead + e.disk.logs + e.disk.mirrors + e.disk.unserved + e.dead.disk
+}
+
+// logCapacity returns the space for the lanes' logs. A little is always left for dead letters:
+// writing one may be the only way to free a segment.
+func (e *Engine) logCapacity() int64 {
+	dead := max(e.dead.disk, e.set.MaxDiskSize/100)
+	return max(e.set.MaxDiskSize-folderOverhead-e.disk.mirrors-e.disk.missing-e.disk.unserved-dead, 0)
+}
+
+func (e *Engine) segmentSize() int64 { return min(e.set.MaxDiskSize/64, 64<<20) }
+
+// beyondShare reports whether a lane that grew by some bytes would have more than an equal share,
+// and reach into the last tenth of the space, which is kept for the others.
+func (l *lane) beyondShare(more int64) bool {
+	e, lanes := l.engine, int64(0)
+	for _, q := range e.queues {
+		lanes += int64(len(q.lanes))
+	}
+	if e.multiTenant() {
+		lanes++ // the next to come
+	}
+	capacity := e.logCapacity()
+	return l.log.disk+more > capacity/lanes && e.disk.logs+more > capacity-capacity/10
+}
+
+// fits reports whether the lane may spill some bytes. Shares are kept in one of three ways: by
+// evicting from the largest lane, by the gate where tenants share a ring, and otherwise here.
+func (l *lane) fits(cost int64) bool {
+	e := l.engine
+	if e.disk.logs+cost > e.logCapacity() {
+		return false
+	}
+	return e.set.Policy == Overwrite || e.multiTenant() || !l.beyondShare(cost)
+}
+
+// overShare reports whether the lane's gate should be shut.
+func (l *lane) overShare() bool {
+	e := l.engine
+	if !e.durable() || !e.multiTenant() || e.set.Policy == Overwrite || !l.lagging.Load() || !l.beyondShare(l.ring.Bytes) {
+		return false
+	}
+	l.wants |= diskRoom
+	return true
+}
+
+// makeRoom has the largest lane evict its oldest segment, if the policy allows, and reports whether room is coming.
+func (e *Engine) makeRoom(cost int64) bool {
+	if e.set.Policy != Overwrite || cost > e.logCapacity() || e.now.Before(e.disk.evictAt) {
+		return false
+	}
+	var largest *lane
+	for _, q := range e.queues {
+		for _, l := range q.lanes {
+			if l.log.evict || l.log.evicting {
+				return e.now.Sub(l.log.since) < diskPatience || !l.log.busy
+			}
+			if l.log.usage.Disk > 0 && (largest == nil || l.log.usage.Disk > largest.log.usage.Disk) {
+				largest = l
+			}
+		}
+	}
+	if largest == nil {
+		return e.disk.jobs > 0 // what they have reserved can be evicted once it is written
+	}
+	largest.log.evict, largest.changed = true, true
+	return true
+}
+
+func (l *lane) finishEviction(j *logJob) {
+	e := l.engine
+	l.log.evicting, l.log.evicted = false, max(l.log.evicted, j.evicted)
+	e.disk.roomChanged = true
+	if j.evictErr != nil {
+		e.disk.evictAt = e.now.Add(diskRetry)
+		e.noteDiskTrouble(j.evictErr)
+	}
+	if j.evictedItems > 0 {
+		l.queue.noteLoss(Overwritten.String(), "")
+		l.count(func(t *Totals) { t.Dropped[Overwritten] += j.evictedItems })
+	}
+}
+
+// failWrite pauses the lane's spills. A full volume is a full queue, so overwrite makes room in it instead.
+func (l *lane) failWrite(err error) {
+	e := l.engine
+	e.noteDiskTrouble(err)
+	if !vfs.IsFull(err) || !e.makeRoom(0) {
+		l.log.writeAt = e.now.Add(diskRetry)
+	}
+}

@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"hash/crc32"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/logstore"
+)
+
+// lane is the data of one signal and one tenant, with its own backlog and retry state.
+type lane struct {
+	engine *Engine
+	queue  *queue
+	gate
+	folder   string
+	named    bool
+	metadata map[string][]string
+
+	held   []*batch // those that the log does not have, oldest first
+	ring   Tier
+	log    laneLog
+	window *delivery.Window[*batch]
+
+	// Under FreshFirst.
+	replaying int // attempts under way for stored batches
+	liveRun   int // held batches begun since the last stored one
+	liveAt    time.Time
+
+	totals      Totals
+	lastFailure string
+	usedAt      time.Time
+
+	// The reasons for its next step.
+	changed bool
+	wants   resources
+	wakeAt  time.Time
+}
+
+func newLane(q *queue, folder string) *lane {
+	e := q.engine
+	l := &lane{
+		engine: e, queue: q, folder: folder, usedAt: e.now, changed: true,
+		window: delivery.New[*batch](delivery.Settings{
+			Senders: e.set.Senders, Strict: q.order == Strict, Divisible: q.signal.Divisible(),
+			BatchSize: q.batchSize, Retry: e.set.Retry,
+		}),
+	}
+	l.open.set(true)
+	return l
+}
+
+// name gives the lane its tenant, and opens it to callers.
+func (l *lane) name(tenant Tenant) {
+	l.named, l.tenant, l.metadata = true, tenant, tenant.Metadata()
+	l.hint = crc32.ChecksumIEEE([]byte(tenant))
+	q := l.queue
+	q.byTenant[tenant] = l
+	q.gatesMu.Lock()
+	q.gates[tenant] = &l.gate
+	q.gatesMu.Unlock()
+}
+
+// step does all that the lane can do now, and leaves word of what it waits for.
+func (l *lane) step() {
+	l.wants, l.wakeAt = 0, time.Time{}
+	l.sweep()
+	l.dispatch()
+	l.seal()
+	if l.engine.durable() {
+		l.tendLog()
+	}
+	l.turnAwayCallers()
+	l.lagging.Store(l.window.Failing() || l.hasBacklog())
+	l.open.set(!l.overShare())
+	l.wakeAt = earlier(l.wakeAt, l.window.WakeAt(l.engine.now))
+	l.changed = false
+}
+
+// due reports whether a time has come, and if not, has the lane step when it does.
+func (l *lane) due(t time.Time) bool { return due(t, l.engine.now, &l.wakeAt) }
+
+// has reports whether a resource is free, and if not, has the lane step when it is.
+func (l *lane) has(r resources) bool {
+	if l.queue.free()&r == 0 {
+		l.wants |= r
+		return false
+	}
+	return true
+}
+
+func (l *lane) count(add func(*Totals)) {
+	add(&l.totals)
+	add(&l.queue.totals)
+}
+
+func (l *lane) empty() bool { return len(l.held) == 0 && l.log.items() == 0 }
+
+// hasBacklog reports whether the log has items that were never begun.
+func (l *lane) hasBacklog() bool { return l.log.waiting(logstore.Unread) }
+
+// firstInRing returns the oldest batch that takes up ring space, or nil.
+func (l *lane) firstInRing() *batch {
+	for _, b := range l.held {
+		if b.records != nil {
+			return b
+		}
+	}
+	return nil
+}
+
+// oldest returns when the oldest queued item was accepted, or zero.
+func (l *lane) oldest() (t time.Time) {
+	if b := l.firstInRing(); b != nil {
+		t = b.oldest
+	}
+	for _, p := range l.window.Pieces() {
+		for entry := range p.Batch.entries(p.Range) {
+			t = earlier(t, l.engine.localTime(entry.Oldest))
+		}
+	}
+	for _, ahead := range l.log.ahead {
+		if len(ahead) > 0 {
+			t = earlier(t, l.engine.localTime(ahead[0].Oldest))
+		}
+	}
+	return t
+}

@@ -1,0 +1,176 @@
+package engine
+
+import (
+	"runtime"
+	"sync"
+	"time"
+)
+
+// run is the loop. Each pass looks at what has changed and starts the jobs that follow from it.
+func (e *Engine) run() {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		e.now, e.wakeAt = time.Now(), time.Time{}
+		if e.pass(); e.shutdown.over {
+			e.stop()
+			return
+		}
+		if e.arm() {
+			timer.Reset(time.Until(e.wakeAt))
+			select {
+			case <-e.wake:
+			case <-timer.C:
+			case event := <-e.events:
+				e.now = time.Now()
+				event()
+			}
+		}
+		for range len(e.events) {
+			e.now = time.Now()
+			(<-e.events)()
+		}
+	}
+}
+
+func (e *Engine) pass() {
+	e.drainRings()
+	for _, q := range e.queues {
+		q.gaugePressure()
+		q.stepLanes()
+		q.relieve()
+	}
+	e.dead.write(e)
+	e.keep()
+	e.tick()
+	e.stepShutdown()
+
+	// A lane can change after its turn: by a drop, an eviction or a change of phase.
+	roomChanged := e.disk.roomChanged
+	e.disk.roomChanged = false
+	for _, q := range e.queues {
+		for _, l := range q.lanes {
+			if l.changed = l.changed || roomChanged && l.wants&diskRoom != 0; l.changed {
+				e.wakeAt = e.now
+			}
+		}
+	}
+}
+
+func (e *Engine) drainRings() {
+	for _, q := range e.queues {
+		q.drain()
+	}
+}
+
+func (e *Engine) arm() bool {
+	armed := true
+	for _, q := range e.queues {
+		armed = q.arm() && armed
+	}
+	return armed
+}
+
+// due reports whether a time has come, and if not, has the loop wake when it does.
+func (e *Engine) due(t time.Time) bool { return due(t, e.now, &e.wakeAt) }
+
+func due(t, now time.Time, wakeAt *time.Time) bool {
+	if !t.After(now) {
+		return true
+	}
+	*wakeAt = earlier(*wakeAt, t)
+	return false
+}
+
+// earlier returns the earlier of two times, of which zero is none.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// localTime turns a stored time into one on the monotonic clock, and never one in the
+// future, so that setting the wall clock back cannot hold data up.
+func (e *Engine) localTime(unixNano int64) time.Time {
+	return e.now.Add(-time.Duration(max(e.now.UnixNano()-unixNano, 0)))
+}
+
+// job runs off the loop and must not touch its state. The function that it returns runs on the loop.
+type job func() (finish func())
+
+type jobGroup struct {
+	running int // the loop's count
+	done    sync.WaitGroup
+}
+
+func (e *Engine) start(j job) {
+	e.jobs.running++
+	e.jobs.done.Go(func() {
+		finish := j()
+		e.post(func() {
+			e.jobs.running--
+			finish()
+		})
+	})
+}
+
+// post has the loop run an event, unless it has ended.
+func (e *Engine) post(event func()) {
+	select {
+	case e.events <- event:
+	case <-e.stopped:
+	}
+}
+
+// call is post, but waits, and reports whether the event ran.
+func (e *Engine) call(event func()) bool {
+	ran := make(chan struct{})
+	e.post(func() {
+		event()
+		close(ran)
+	})
+	select {
+	case <-ran:
+	case <-e.stopped:
+	}
+	select {
+	case <-ran:
+		return true
+	default:
+		return false
+	}
+}
+
+// resources is a set of the things that lanes compete for.
+type resources uint8
+
+const (
+	anySender   resources = 1 << iota
+	spareSender           // one beyond those kept for tenants that are idle and well
+	sealer
+	diskWorker
+	diskRoom
+)
+
+// diskWorkers bounds the jobs, and so the threads and descriptors, that use lanes' logs.
+const diskWorkers = 16
+
+var sealers = runtime.GOMAXPROCS(0)
+
+func (q *queue) free() (free resources) {
+	e := q.engine
+	if q.sending < e.set.Senders {
+		free |= anySender
+	}
+	if q.sending < e.set.Senders-q.keptSenders {
+		free |= spareSender
+	}
+	if e.sealing < sealers {
+		free |= sealer
+	}
+	if e.disk.jobs < diskWorkers {
+		free |= diskWorker
+	}
+	return free
+}

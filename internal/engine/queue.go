@@ -1,0 +1,198 @@
+package engine
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/ringqueue"
+)
+
+const (
+	// defaultShardSize is the least that a shard gets when their number is left open.
+	defaultShardSize = 4 << 20
+	// maxLanes bounds the live lanes of a signal.
+	maxLanes = 4096
+	// laneIdleTime is how long an empty lane lives.
+	laneIdleTime = time.Minute
+	// longestPoll is the longest that a record goes unseen while more keep coming.
+	longestPoll = 200 * time.Millisecond
+)
+
+// queue is one signal: a ring, and the lanes that it feeds.
+type queue struct {
+	// Fixed once Open returns.
+	engine      *Engine
+	signal      otlpwire.Signal
+	order       Order
+	ring        *ringqueue.Ring
+	batchSize   int // the setting, unless the ring is too small for it
+	recordSize  int // larger requests are split
+	keptSenders int
+
+	// Shared with callers.
+	gatesMu sync.RWMutex
+	gates   map[Tenant]*gate
+	jam     flag // raised while a caller waits for room that only the backend can make
+	refused atomic.Int64
+	blocked atomic.Int64 // nanoseconds
+
+	// The loop's.
+	lanes    []*lane
+	turn     int // the lane that is first in line for a sender
+	byTenant map[Tenant]*lane
+	byFolder map[string]*lane
+	inbox    []*batch // from callers that could not use the ring
+	sending  int
+	pollAt   time.Time
+	pressed  time.Time // while the ring is filling: records up to this time are in the way
+	totals   Totals
+	mirrors  mirrorState
+	health   queueHealth
+}
+
+func (e *Engine) openQueue(signal otlpwire.Signal, order Order) error {
+	shards := e.set.Shards
+	if order == Strict {
+		shards = 1
+	} else if shards == 0 {
+		shards = max(min(runtime.GOMAXPROCS(0), e.set.RingSize/defaultShardSize), (e.set.RingSize-1)/ringqueue.MaxShardSize+1)
+	}
+	set := ringqueue.Settings{
+		Shards: shards, ShardSize: min(e.set.RingSize/shards, ringqueue.MaxShardSize),
+		SyncPuts: e.set.Durability == Power, Wake: e.wake,
+	}
+	if e.durable() {
+		set.FS, set.Dir = e.set.FS, SignalDir(e.set.Directory, signal)
+	}
+	if e.set.DrainOnly {
+		set.Shards = 0
+	}
+	ring, damage, err := ringqueue.Open(set)
+	if err != nil {
+		return err
+	}
+	q := &queue{
+		engine: e, signal: signal, order: order, ring: ring,
+		batchSize: min(e.set.BatchSize, e.set.RingSize/4),
+		gates:     map[Tenant]*gate{}, byTenant: map[Tenant]*lane{}, byFolder: map[string]*lane{},
+	}
+	q.recordSize = min(q.batchSize, set.ShardSize/2)
+	if e.multiTenant() {
+		q.keptSenders = min(max(e.set.Senders/4, 1), e.set.Senders-1)
+	} else {
+		q.laneOf("")
+	}
+	e.queues, e.bySignal[signal] = append(e.queues, q), q
+
+	for _, d := range damage {
+		q.totals.Recovered += int64(d.Items)
+		q.totals.Dropped[Damaged] += int64(d.Items)
+		q.noteLoss(Damaged.String(), d.Error())
+	}
+	q.drain()
+	q.totals.Recovered, q.totals.Accepted = q.totals.Recovered+q.totals.Accepted, 0
+	for _, l := range q.lanes {
+		l.totals.Recovered, l.totals.Accepted = l.totals.Accepted, 0
+	}
+	if !e.durable() {
+		return nil
+	}
+	return e.openLogs(q)
+}
+
+func (e *Engine) multiTenant() bool { return len(e.set.MetadataKeys) > 0 }
+
+// drain hands new records to their lanes.
+func (q *queue) drain() {
+	var l *lane
+	complete := q.ring.Drain(func(r ringqueue.Record) {
+		if key := r.Key(); l == nil || string(key) != string(l.tenant) {
+			if l = q.byTenant[Tenant(key)]; l == nil {
+				l = q.laneOf(Tenant(key))
+			}
+		}
+		l.add(r)
+	})
+	if l != nil {
+		q.mirrors.unsynced = true
+		q.pollAt = q.engine.now.Add(min(q.engine.set.FlushTimeout, longestPoll))
+	}
+	// These must come after every record that was acknowledged before them.
+	if complete {
+		for _, b := range q.inbox {
+			q.laneOf(b.caller.tenant).addUnmirrored(b)
+		}
+		q.inbox = nil
+	}
+}
+
+// arm decides what wakes the loop. While records keep coming it looks about once a batch, or
+// when the poll is due; a record that it has not seen by then is younger than flush_timeout.
+func (q *queue) arm() bool {
+	e := q.engine
+	if len(q.inbox) > 0 || e.shutdown.begun() || e.due(q.pollAt) {
+		return q.ring.Arm(0)
+	}
+	return q.ring.Arm(q.recordSize)
+}
+
+// stepLanes gives a turn to each lane that has a reason to take one.
+func (q *queue) stepLanes() {
+	e, first := q.engine, q.turn
+	for i := range q.lanes {
+		at := (first + i) % len(q.lanes)
+		l := q.lanes[at]
+		if l.changed || l.wants&q.free() != 0 || !l.wakeAt.IsZero() && !l.wakeAt.After(e.now) {
+			sending := q.sending
+			if l.step(); q.sending > sending {
+				q.turn = at + 1
+			}
+		}
+		e.wakeAt = earlier(e.wakeAt, l.wakeAt)
+	}
+}
+
+// laneOf returns a tenant's lane, which it creates if need be.
+func (q *queue) laneOf(tenant Tenant) *lane {
+	l := q.byTenant[tenant]
+	if l == nil {
+		l = q.addLane(tenant.folder())
+		l.name(tenant)
+	}
+	return l
+}
+
+// addLane returns the lane that keeps its log in a folder. One that Open found
+// there learns its tenant from the first batch or record.
+func (q *queue) addLane(folder string) *lane {
+	l := q.byFolder[folder]
+	if l == nil {
+		l = newLane(q, folder)
+		q.lanes, q.byFolder[folder] = append(q.lanes, l), l
+	}
+	return l
+}
+
+// expireLanes forgets the lanes that have been empty for the given time.
+func (q *queue) expireLanes(idle time.Duration) {
+	q.gatesMu.Lock()
+	defer q.gatesMu.Unlock()
+	q.lanes = slices.DeleteFunc(q.lanes, func(l *lane) bool {
+		if !l.empty() || !l.log.atRest() || q.engine.now.Sub(l.usedAt) < idle {
+			return false
+		}
+		if l.named {
+			if l.tenant == "" && !q.engine.multiTenant() {
+				return false
+			}
+			delete(q.byTenant, l.tenant)
+			delete(q.gates, l.tenant)
+		}
+		delete(q.byFolder, l.folder)
+		return true
+	})
+}

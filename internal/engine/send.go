@@ -1,0 +1,224 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/format"
+	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+type piece = delivery.Piece[*batch]
+
+// dispatch starts the attempts that the lane's window asks for, while there are senders.
+func (l *lane) dispatch() {
+	for !l.empty() && l.maySend() {
+		// Some senders are kept for tenants with nothing in flight and nothing wrong,
+		// so that those whose requests hang cannot hold them all.
+		sender := spareSender
+		if l.window.Sending() == 0 && !l.window.Failing() {
+			sender = anySender
+		}
+		if !l.has(sender) {
+			return
+		}
+		p := l.window.Next(l.engine.now, l)
+		if p == nil {
+			return
+		}
+		l.begin(p)
+	}
+}
+
+// attempt is one request. Its job fills in the second half.
+type attempt struct {
+	piece    *piece
+	signal   otlpwire.Signal
+	metadata map[string][]string
+	parts    []part
+	replay   bool
+
+	body    []byte
+	rawSize int
+	err     error // kept the request from being made
+	damaged otlpwire.Range
+	outcome destination.Outcome
+}
+
+// part is items of one sealed body: the one given, or else the entry's in the log.
+type part struct {
+	logstore.Entry
+	body    []byte
+	inBatch otlpwire.Range
+}
+
+func (l *lane) begin(p *piece) {
+	e, b := l.engine, p.Batch
+	a := &attempt{piece: p, signal: l.queue.signal, metadata: l.metadata, replay: b.stored != nil}
+	if a.replay {
+		l.replaying++
+		for entry, r := range b.entries(p.Range) {
+			a.parts = append(a.parts, part{Entry: entry, inBatch: r})
+		}
+	} else {
+		a.parts = []part{{logstore.Entry{Meta: l.meta(b), Lo: p.Lo, Hi: p.Hi}, b.body, p.Range}}
+	}
+	l.queue.sending++
+	wait := e.now.Sub(b.oldest)
+	e.start(func() func() {
+		if a.err = e.prepare(a); a.err == nil {
+			e.send(a, wait)
+		}
+		return func() { l.finish(a) }
+	})
+}
+
+// prepare makes the request's body. As a rule that is the sealed body as it is; only a part
+// of one, several merged, or one in another codec is decompressed and compressed again.
+func (e *Engine) prepare(a *attempt) error {
+	raw := make([][]byte, 0, len(a.parts))
+	for _, p := range a.parts {
+		a.damaged = p.inBatch
+		body, err := p.body, error(nil)
+		if a.replay {
+			if body, err = e.read(p.Entry); err != nil {
+				return err
+			}
+		}
+		whole, codec := p.Hi-p.Lo == p.Items, otlpwire.Codec(p.Codec)
+		if whole && len(a.parts) == 1 && codec == e.wire.Codec {
+			a.body, a.rawSize = body, p.RawSize
+			return nil
+		}
+		if body, err = otlpwire.Decompress(codec, body, p.RawSize); err == nil && !whole {
+			body, err = otlpwire.Slice(a.signal, body, otlpwire.Range{Lo: p.Lo, Hi: p.Hi})
+		}
+		if err != nil {
+			return fmt.Errorf("%w: %w", errUndecodable, err)
+		}
+		raw, a.rawSize = append(raw, body), a.rawSize+len(body)
+	}
+	if a.body = raw[0]; len(raw) > 1 || e.wire.Codec != otlpwire.None {
+		a.body = e.wire.Compress(raw)
+	}
+	return nil
+}
+
+var (
+	errUndecodable = errors.New("a batch cannot be decoded")
+	errDiskHung    = errors.New("the disk does not answer")
+)
+
+// read gives up on a disk that does not answer, so that it cannot keep the senders from live
+// data. No read is begun until those left behind have returned, which bounds their number.
+func (e *Engine) read(entry logstore.Entry) ([]byte, error) {
+	if e.hungReads.Load() > 0 {
+		return nil, errDiskHung
+	}
+	type result struct {
+		body []byte
+		err  error
+	}
+	results, abandoned := make(chan result), make(chan struct{})
+	go func() {
+		body, err := logstore.Read(e.set.FS, entry)
+		select {
+		case results <- result{body, err}:
+		case <-abandoned:
+			e.hungReads.Add(-1)
+		}
+	}()
+	// A disk that is only slow must get there in the end, so each timeout makes the next longer.
+	patience := diskPatience << min(e.slowReads.Load(), 4)
+	select {
+	case r := <-results:
+		return r.body, r.err
+	case <-time.After(patience):
+		e.slowReads.Add(1)
+	case <-e.sends.Done():
+	}
+	e.hungReads.Add(1)
+	close(abandoned)
+	return nil, errDiskHung
+}
+
+func (e *Engine) send(a *attempt, queueWait time.Duration) {
+	ctx := e.sends
+	if e.set.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, e.set.Timeout)
+		defer cancel()
+	}
+	start := time.Now()
+	a.outcome = e.set.Destination.Send(ctx, destination.Request{Signal: a.signal, Body: a.body, Metadata: a.metadata})
+	if e.set.OnAttempt != nil {
+		e.set.OnAttempt(Attempt{a.signal, a.outcome.Verdict == destination.Delivered, queueWait, time.Since(start)})
+	}
+}
+
+func (l *lane) finish(a *attempt) {
+	e, p, b := l.engine, a.piece, a.piece.Batch
+	l.queue.sending--
+	l.changed = true
+	if a.replay {
+		l.replaying--
+	}
+	_, damaged := errors.AsType[*format.Damage](a.err)
+	switch {
+	case e.sends.Err() != nil && (a.err != nil || a.outcome.Verdict != destination.Delivered):
+		l.window.Return(p, e.now) // cut short by shutdown, which says nothing about it
+	case damaged || errors.Is(a.err, errUndecodable):
+		l.window.Return(p, e.now)
+		// It may only have been evicted, which sweep will find once the eviction has been reported.
+		if l.log.evicting {
+			return
+		}
+		if !l.sweep() {
+			l.window.Cut(p, a.damaged)
+			l.drop(b, a.damaged, Damaged, a.err.Error())
+		}
+	case a.err != nil:
+		l.failRead(a.err)
+		l.window.Return(p, l.log.readAt)
+	default:
+		l.conclude(a)
+	}
+}
+
+// conclude acts on the backend's reply.
+func (l *lane) conclude(a *attempt) {
+	p, b, out := a.piece, a.piece.Batch, a.outcome
+	result := l.window.Finish(p, a.rawSize, out, l.engine.now)
+	rejected := int64(min(max(out.Rejected, 0), p.Items()))
+	if out.Verdict != destination.Delivered {
+		rejected = 0
+	} else if rejected > 0 {
+		l.queue.noteLoss(Rejected.String(), out.Reason)
+	} else if out.Reason != "" {
+		l.queue.noteWarning(out.Reason)
+	}
+	for _, r := range result.Delivered {
+		l.settle(b, r, func(t *Totals, items int64) {
+			t.Delivered += items - rejected
+			t.Dropped[Rejected] += rejected
+			if a.replay {
+				t.Replayed += items - rejected
+			}
+		})
+	}
+	switch {
+	case result.GivenUp:
+		l.engine.dead.add(l, a)
+	case out.Verdict != destination.Delivered:
+		l.count(func(t *Totals) { t.Retries++ })
+		l.lastFailure = out.Reason
+		if l.window.Failing() {
+			l.queue.noteOutage(l)
+		}
+	}
+}
