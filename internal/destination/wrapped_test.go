@@ -1,0 +1,288 @@
+package destination
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/client"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/component/componenttest"
+	"go.opentelemetry.io/collector/config/configopaque"
+	"go.opentelemetry.io/collector/config/configoptional"
+	"go.opentelemetry.io/collector/config/configretry"
+	"go.opentelemetry.io/collector/confmap/xconfmap"
+	"go.opentelemetry.io/collector/consumer/consumererror"
+	"go.opentelemetry.io/collector/exporter"
+	"go.opentelemetry.io/collector/exporter/exporterhelper"
+	"go.opentelemetry.io/collector/exporter/otlpexporter"
+	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
+	"go.opentelemetry.io/collector/pdata/plog"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/collector/pdata/testdata"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+var stockHost = testHost{factories: []exporter.Factory{otlpexporter.NewFactory(), otlphttpexporter.NewFactory()}}
+
+type fakeConfig struct {
+	Token  configopaque.String `mapstructure:"token"`
+	Nested struct {
+		Queue configoptional.Optional[exporterhelper.QueueBatchConfig] `mapstructure:"sending_queue"`
+		Retry configretry.BackOffConfig                                `mapstructure:"retry_on_failure"`
+	} `mapstructure:"nested"`
+}
+
+type pushTraces = func(context.Context, ptrace.Traces) error
+
+// fakeHost has an exporter "fake" for traces only, which queues and retries by default.
+func fakeHost(push pushTraces) testHost {
+	defaults := func() component.Config {
+		config := &fakeConfig{}
+		config.Nested.Queue = configoptional.Some(exporterhelper.NewDefaultQueueConfig())
+		config.Nested.Retry = configretry.NewDefaultBackOffConfig()
+		return config
+	}
+	create := func(ctx context.Context, set exporter.Settings, config component.Config) (exporter.Traces, error) {
+		own, err := set.MeterProvider.Meter("fake").Int64Counter("fake_exports")
+		if err != nil {
+			return nil, err
+		}
+		nested := config.(*fakeConfig).Nested
+		return exporterhelper.NewTraces(ctx, set, config, func(ctx context.Context, td ptrace.Traces) error {
+			own.Add(ctx, 1)
+			set.Logger.Error("Own complaint")
+			return push(ctx, td)
+		}, exporterhelper.WithQueue(nested.Queue), exporterhelper.WithRetry(nested.Retry))
+	}
+	return testHost{factories: []exporter.Factory{
+		exporter.NewFactory(component.MustNewType("fake"), defaults, exporter.WithTraces(create, component.StabilityLevelAlpha)),
+	}}
+}
+
+func startFake(t *testing.T, set Settings, inner keys, push pushTraces) Destination {
+	set.Signals = []otlpwire.Signal{otlpwire.Traces}
+	d, err := tryStart(t, wrap("fake", inner), set, fakeHost(push))
+	require.NoError(t, err)
+	return d
+}
+
+func TestWrappedStartErrors(t *testing.T) {
+	for _, c := range []struct {
+		config keys
+		host   component.Host
+		want   string
+	}{
+		{wrap("kafak", nil), stockHost, `exporter::kafak: this Collector has no exporter of type "kafak"`},
+		{wrap("otlp_grpc", keys{"endpont": "x"}), stockHost, "invalid keys: endpont"},
+		{wrap("otlp_grpc", nil), stockHost, `exporter::otlp_grpc: requires a non-empty "endpoint"`},
+		{wrap("otlp_http", keys{"endpoint": httpEndpoint, "auth": keys{"authenticator": "absent"}}), stockHost, "exporter::otlp_http: "},
+		{wrap("fake", nil), fakeHost(nil), "exporter::fake: it does not export metrics"},
+		{wrap("fake", nil), componenttest.NewNopHost(), "only inside a Collector"},
+	} {
+		_, err := tryStart(t, c.config, testSettings(), c.host)
+		assert.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestWrappedSendsEverySignal(t *testing.T) {
+	backend := serveGRPC(t, anyPort, accept)
+	inner := with(backend.config()["grpc"].(keys), "sending_queue", keys{"enabled": false, "queue_size": 5})
+	d := start(t, wrap("otlp_grpc/named", inner), stockHost)
+	for _, signal := range otlpwire.Signals {
+		require.Equal(t, Outcome{}, d.Send(t.Context(), requestFor(d, signal, sample(signal))))
+		assert.Equal(t, protocols[signal].grpcMethod, backend.receipt().method)
+		assert.Equal(t, sample(signal), backend.receipt().body, signal)
+	}
+	assert.Equal(t, Invalid, d.Send(t.Context(), Request{Body: []byte("\xff")}).Verdict)
+}
+
+// The stock exporters queue and retry by default, so any failure that shows proves both are off.
+func TestWrappedStockVerdicts(t *testing.T) {
+	for st, want := range map[*status.Status]Outcome{
+		status.New(codes.Unavailable, ""):                                       {Verdict: Unavailable},
+		status.New(codes.Unauthenticated, ""):                                   {Verdict: Unavailable},
+		status.New(codes.Unimplemented, ""):                                     {Verdict: Unavailable},
+		status.New(codes.InvalidArgument, ""):                                   {Verdict: Invalid},
+		status.New(codes.Internal, ""):                                          {Verdict: Failed},
+		status.New(codes.DeadlineExceeded, ""):                                  {Verdict: TimedOut},
+		status.New(codes.ResourceExhausted, ""):                                 {Verdict: Exhausted},
+		status.New(codes.ResourceExhausted, "received message larger than max"): {Verdict: TooLarge},
+		withRetryInfo(t, codes.ResourceExhausted, 90*time.Second):               {Verdict: Unavailable, RetryAfter: 90 * time.Second},
+	} {
+		backend := serveGRPC(t, anyPort, refuse(st.Err()))
+		got := send(t, start(t, wrap("otlp_grpc", backend.config()["grpc"].(keys)), stockHost), nil)
+		want.Reason = got.Reason
+		assert.Equal(t, want, got)
+	}
+	for code, want := range map[int]Outcome{
+		400: {Verdict: Invalid},
+		401: {Verdict: Unavailable},
+		403: {Verdict: Failed},
+		404: {Verdict: Unavailable},
+		413: {Verdict: TooLarge},
+		429: {Verdict: Unavailable, RetryAfter: 7 * time.Second},
+		500: {Verdict: Failed},
+	} {
+		server := serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", "7")
+			w.WriteHeader(code)
+		})
+		got := send(t, start(t, wrap("otlp_http", keys{"endpoint": server.URL + "/?key=sesame"}), stockHost), nil)
+		assert.NotContains(t, got.Reason, "sesame")
+		want.Reason = got.Reason
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestWrappedVerdicts(t *testing.T) {
+	permanent := func(text string) error { return consumererror.NewPermanent(errors.New(text)) }
+	for _, c := range []struct {
+		err  error
+		want Verdict
+	}{
+		{errors.New("broker is down"), Unavailable},
+		{permanent("cannot marshal"), Invalid},
+		{errors.Join(permanent("MESSAGE_TOO_LARGE: The request included a message larger than the max message size")), TooLarge},
+		{permanent("RECORD_LIST_TOO_LARGE"), TooLarge},
+		{permanent("TOPIC_AUTHORIZATION_FAILED: Not authorized to access topics"), Unavailable},
+		{fmt.Errorf("producing: %w", context.DeadlineExceeded), TimedOut},
+		{consumererror.NewPermanent(context.Canceled), Unavailable},
+		{consumererror.NewOTLPHTTPError(errors.New("no"), 400), Invalid},
+		{consumererror.NewOTLPHTTPError(errors.New("no"), 401), Unavailable},
+		{consumererror.NewOTLPHTTPError(errors.New("no"), 503), Unavailable},
+	} {
+		d := startFake(t, testSettings(), nil, func(context.Context, ptrace.Traces) error { return c.err })
+		assert.Equal(t, Outcome{Verdict: c.want, Reason: "fake: " + c.err.Error()}, send(t, d, nil))
+	}
+}
+
+func TestWrappedSeesMetadataAndKeepsSecrets(t *testing.T) {
+	// ${env:TOKEN} that looks like a number.
+	token := xconfmap.ExpandedValue{Value: 123456789, Original: "0123456789"}
+	d := startFake(t, testSettings(), keys{"token": token}, func(ctx context.Context, _ ptrace.Traces) error {
+		assert.Equal(t, []string{"a\nb"}, client.FromContext(ctx).Metadata.Get("Tenant"))
+		return errors.New("0123456789 is not for a\nb")
+	})
+	assert.Equal(t, "fake: [REDACTED] is not for [REDACTED]", send(t, d, map[string][]string{"tenant": {"a\nb"}}).Reason)
+}
+
+func TestWrappedKeepsOnlyItsOwnTelemetry(t *testing.T) {
+	telemetry := componenttest.NewTelemetry()
+	defer func() { assert.NoError(t, telemetry.Shutdown(t.Context())) }()
+	core, logs := observer.New(zap.InfoLevel)
+	set := testSettings()
+	set.TelemetrySettings = telemetry.NewTelemetrySettings()
+	set.Logger = zap.New(core)
+
+	d := startFake(t, set, nil, func(context.Context, ptrace.Traces) error { return errors.New("down") })
+	for range 3 {
+		assert.Equal(t, Unavailable, send(t, d, nil).Verdict)
+	}
+	_, err := telemetry.GetMetric("fake_exports")
+	require.NoError(t, err)
+	_, err = telemetry.GetMetric("otelcol_exporter_send_failed_spans")
+	require.Error(t, err)
+	require.Equal(t, 1, logs.Len())
+	assert.Equal(t, "Own complaint", logs.All()[0].Message)
+}
+
+func TestWrappedPanicIsContained(t *testing.T) {
+	d := startFake(t, testSettings(), nil, func(context.Context, ptrace.Traces) error { panic("oops") })
+	assert.Equal(t, Outcome{Verdict: Failed, Reason: "fake: panic: oops"}, send(t, d, nil))
+}
+
+func TestWrappedExporterThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		wake := make(chan struct{})
+		d := startFake(t, testSettings(), nil, func(_ context.Context, td ptrace.Traces) error {
+			<-wake
+			assert.Equal(t, sample(otlpwire.Traces), otlpwire.EncodeTraces(td).Bytes, "the data outlives the body")
+			return nil
+		})
+		for range maxAbandoned {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			req := Request{Signal: otlpwire.Traces, Body: sample(otlpwire.Traces)}
+			assert.Equal(t, TimedOut, d.Send(ctx, req).Verdict)
+			clear(req.Body)
+			cancel()
+		}
+		assert.Equal(t, Unavailable, send(t, d, nil).Verdict)
+		close(wake)
+		synctest.Wait()
+		assert.Equal(t, Outcome{}, send(t, d, nil))
+	})
+}
+
+func TestWrappedReportsTheFailedPart(t *testing.T) {
+	d := startFake(t, testSettings(), nil, func(_ context.Context, td ptrace.Traces) error {
+		td.ResourceSpans().At(0).ScopeSpans().At(0).Spans().RemoveIf(func(s ptrace.Span) bool { return s.Name() == "operationA" })
+		return consumererror.NewTraces(errors.New("busy"), td)
+	})
+	assert.Equal(t, Outcome{
+		Verdict: Unavailable, Reason: "fake: busy", Remaining: []otlpwire.Range{{Lo: 1, Hi: 2}, {Lo: 3, Hi: 4}},
+	}, send(t, d, nil))
+}
+
+func TestRemaining(t *testing.T) {
+	// Each argument is a resource: its name, then one letter for each record.
+	logs := func(resources ...string) plog.Logs {
+		ld := plog.NewLogs()
+		for _, r := range resources {
+			resource := ld.ResourceLogs().AppendEmpty()
+			resource.Resource().Attributes().PutStr("name", r[:1])
+			records := resource.ScopeLogs().AppendEmpty().LogRecords()
+			for _, body := range r[1:] {
+				records.AppendEmpty().Body().SetStr(string(body))
+			}
+		}
+		return ld
+	}
+	busy := errors.New("busy")
+	failed := func(resources ...string) error { return consumererror.NewLogs(busy, logs(resources...)) }
+	req := Request{Signal: otlpwire.Logs, Body: otlpwire.EncodeLogs(logs("Aabb", "Babc")).Bytes}
+	for name, c := range map[string]struct {
+		err  error
+		want []otlpwire.Range
+	}{
+		"by resource":       {failed("Ba"), []otlpwire.Range{{Lo: 3, Hi: 4}}},
+		"reordered":         {failed("Bca", "Abb"), []otlpwire.Range{{Lo: 1, Hi: 4}, {Lo: 5, Hi: 6}}},
+		"one of two equals": {fmt.Errorf("wrapped: %w", failed("Ab")), []otlpwire.Range{{Lo: 1, Hi: 2}}},
+		"everything":        {failed("Aabb", "Babc"), nil},
+		"nothing":           {failed(), nil},
+		"a changed item":    {failed("Aaz"), nil},
+		"another resource":  {failed("Ca"), nil},
+		"too many equals":   {failed("Aaa"), nil},
+		"joined":            {errors.Join(failed("Aa"), busy), nil},
+		"another signal":    {consumererror.NewTraces(busy, testdata.GenerateTraces(1)), nil},
+		"no data":           {consumererror.NewLogs(busy, plog.Logs{}), nil},
+	} {
+		assert.Equal(t, c.want, remaining(req, c.err), name)
+	}
+}
+
+func TestRemainingAgreesWithSliceOnEveryKindOfMetric(t *testing.T) {
+	req := Request{Signal: otlpwire.Metrics, Body: sample(otlpwire.Metrics)}
+	items, err := otlpwire.Count(req.Signal, req.Body)
+	require.NoError(t, err)
+	for i := range items {
+		item := otlpwire.Range{Lo: i, Hi: i + 1}
+		body, err := otlpwire.Slice(req.Signal, req.Body, item)
+		require.NoError(t, err)
+		part, err := new(pmetric.ProtoUnmarshaler).UnmarshalMetrics(body)
+		require.NoError(t, err)
+		assert.Equal(t, []otlpwire.Range{item}, remaining(req, consumererror.NewMetrics(errors.New("busy"), part)))
+	}
+}
