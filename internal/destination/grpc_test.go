@@ -92,7 +92,8 @@ func (b *grpcBackend) HandleRPC(_ context.Context, event stats.RPCStats) {
 	}
 }
 
-func (*grpcBackend) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }
+func (*grpcBackend) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context { return ctx }
+
 func (*grpcBackend) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
 func (*grpcBackend) HandleConn(context.Context, stats.ConnStats)                       {}
 
@@ -248,6 +249,11 @@ func TestGRPCTimeouts(t *testing.T) {
 	assert.Equal(t, Unavailable, sendBriefly(t, d).Verdict, "waiting for a connection says nothing of the request's size")
 }
 
+// awaitFailure waits until conn is in gRPC's backoff. Calls can fail a moment before it says so.
+func awaitFailure(t *testing.T, conn *sharedConn) {
+	require.Eventually(t, func() bool { return conn.GetState() == connectivity.TransientFailure }, 10*time.Second, time.Millisecond)
+}
+
 func TestGRPCFirstSendAfterAnOutageArrives(t *testing.T) {
 	for _, balancer := range []string{"round_robin", "pick_first"} {
 		backend := serveGRPC(t, anyPort, accept)
@@ -264,6 +270,7 @@ func TestGRPCFirstSendAfterAnOutageArrives(t *testing.T) {
 				})
 			}
 			senders.Wait()
+			awaitFailure(t, d.(*grpcDestination).channel.conn)
 			backend = serveGRPC(t, backend.address, accept)
 		}
 	}
@@ -283,7 +290,7 @@ func TestGRPCRedialSparesCallsInFlight(t *testing.T) {
 	go backend.GracefulStop()
 
 	old := d.(*grpcDestination).channel.conn
-	require.Eventually(t, func() bool { return old.GetState() == connectivity.TransientFailure }, 10*time.Second, time.Millisecond)
+	awaitFailure(t, old)
 	assert.Equal(t, Unavailable, send(t, d, nil).Verdict)
 	close(answer)
 	assert.Equal(t, Outcome{}, <-first)

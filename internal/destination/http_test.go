@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -99,7 +100,7 @@ func TestHTTPCollectorReadsEveryCompressionAndEncoding(t *testing.T) {
 	for _, signal := range otlpwire.Signals {
 		require.Equal(t, Outcome{}, d.Send(t.Context(), requestFor(d, signal, sample(signal))))
 		got := <-receipts
-		assert.Equal(t, contentTypeJSON, got.Header.Get("Content-Type"))
+		assert.Equal(t, "application/json", got.Header.Get("Content-Type"))
 		assert.Equal(t, "gzip", encoding.Load())
 		decoded := protocols[signal].newRequest().(interface {
 			UnmarshalJSON([]byte) error
@@ -191,9 +192,7 @@ func TestHTTPReplies(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server := serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
 				assert.Equal(t, "/v1/traces", r.URL.Path)
-				for key, values := range c.header {
-					w.Header()[key] = values
-				}
+				maps.Copy(w.Header(), c.header)
 				w.WriteHeader(c.code)
 				_, _ = io.WriteString(w, c.body)
 			})

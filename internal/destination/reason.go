@@ -58,7 +58,7 @@ func (s secrets) withURL(u *url.URL) secrets {
 
 // reason joins our own summary and someone else's message into a line that is safe to log.
 func (s secrets) reason(summary, message string) string {
-	message = strings.Join(strings.Fields(s.hide(clip(message, maxMessageSize))), " ")
+	message = strings.Join(strings.Fields(s.hide(clip(message))), " ")
 	if message == "" {
 		return summary
 	}
@@ -122,4 +122,4 @@ func hideWord(text, word string) string {
 	return out.String()
 }
 
-func clip(text string, size int) string { return text[:min(len(text), size)] }
+func clip(message string) string { return message[:min(len(message), maxMessageSize)] }

@@ -21,7 +21,7 @@ var sizeError = regexp.MustCompile(`(?i)` +
 	`message (after decompression )?larger than max` + // gRPC in Go and C++
 	`|message exceeds (the )?maximum` + // gRPC in Java and .NET
 	`|(message|message length|request|body|entity|payload|content|record.list)( is| was)?.too.(large|big)` + // Rust, HTTP, Kafka
-	`|(decompressed|decoded) size exceeds` + // zstd and snappy in the Collector
+	`|(decompressed|decoded|window) size exceed` + // zstd and snappy in the Collector
 	`|too big (data size|(un)?packed request|request)`, // VictoriaMetrics
 )
 
@@ -29,7 +29,7 @@ var sizeError = regexp.MustCompile(`(?i)` +
 // a gRPC server, or from the stock otlp_http exporter.
 var quotedHTTPStatus = regexp.MustCompile(`(?:HTTP status code received from server:|responded with HTTP Status Code) (\d{3})`)
 
-func isSizeError(message string) bool { return sizeError.MatchString(clip(message, maxMessageSize)) }
+func isSizeError(message string) bool { return sizeError.MatchString(clip(message)) }
 
 // httpVerdict judges an HTTP reply that is not a delivery.
 func httpVerdict(code int, message string) Verdict {
@@ -56,7 +56,7 @@ func httpVerdict(code int, message string) Verdict {
 
 // grpcVerdict judges a gRPC status other than OK.
 func grpcVerdict(st *status.Status) Verdict {
-	if match := quotedHTTPStatus.FindStringSubmatch(clip(st.Message(), maxMessageSize)); match != nil {
+	if match := quotedHTTPStatus.FindStringSubmatch(clip(st.Message())); match != nil {
 		code, _ := strconv.Atoi(match[1])
 		return httpVerdict(code, st.Message())
 	}

@@ -198,7 +198,7 @@ func (d *wrappedDestination) call(ctx context.Context, export func(context.Conte
 	}
 	d.abandoned.Add(1)
 	go func() {
-		<-done
+		<-done //nolint:errcheck // Too late: the batch counts as timed out.
 		d.abandoned.Add(-1)
 	}()
 	return ctx.Err()
@@ -236,7 +236,7 @@ func exporterVerdict(err error) Verdict {
 }
 
 func throttleDelay(err error) time.Duration {
-	match := throttled.FindStringSubmatch(clip(err.Error(), maxMessageSize))
+	match := throttled.FindStringSubmatch(clip(err.Error()))
 	if match == nil {
 		return 0
 	}
