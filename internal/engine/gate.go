@@ -18,7 +18,7 @@ type gate struct {
 	lagging atomic.Bool
 	// open is lowered while the lane has used up its share of a nearly full disk. Refusing its
 	// callers here keeps what cannot be spilled out of the ring, where it would block every tenant.
-	open flag
+	open condition
 }
 
 // gateFor returns the gate of a caller's lane.
@@ -54,36 +54,36 @@ func (q *queue) openGate(tenant Tenant) (g *gate, err error) {
 	return g, err
 }
 
-// flag is a condition that the loop sets and callers wait for. It starts lowered.
-type flag struct {
+// condition is a state that the loop sets and callers wait for. It starts lowered.
+type condition struct {
 	up     atomic.Bool
 	mu     sync.Mutex
-	ctx    context.Context // done while the flag is up; nil until someone waits
+	ctx    context.Context // done while the condition is up; nil until someone waits
 	cancel context.CancelFunc
 }
 
-func (f *flag) set(up bool) {
-	if f.up.Load() == up {
+func (c *condition) set(up bool) {
+	if c.up.Load() == up {
 		return
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.up.Store(up)
-	if f.ctx != nil {
-		f.cancel()
-		f.ctx = nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.up.Store(up)
+	if c.ctx != nil {
+		c.cancel()
+		c.ctx = nil
 	}
 }
 
-// raised returns a context that ends when the flag is up.
-func (f *flag) raised() context.Context {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.ctx == nil {
-		f.ctx, f.cancel = context.WithCancel(context.Background())
-		if f.up.Load() {
-			f.cancel()
+// raised returns a context that ends when the condition is up.
+func (c *condition) raised() context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx == nil {
+		c.ctx, c.cancel = context.WithCancel(context.Background())
+		if c.up.Load() {
+			c.cancel()
 		}
 	}
-	return f.ctx
+	return c.ctx
 }

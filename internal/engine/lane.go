@@ -40,7 +40,7 @@ type lane struct {
 func newLane(q *queue, folder string) *lane {
 	e := q.engine
 	l := &lane{
-		engine: e, queue: q, folder: folder, usedAt: e.now, changed: true,
+		engine: e, queue: q, folder: folder, usedAt: e.now, liveAt: e.now, changed: true,
 		window: delivery.New[*batch](delivery.Settings{
 			Senders: e.set.Senders, Strict: q.order == Strict, Divisible: q.signal.Divisible(),
 			BatchSize: q.batchSize, Retry: e.set.Retry,

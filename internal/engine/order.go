@@ -77,7 +77,7 @@ func (l *lane) takeLive(b *batch) (work, bool) {
 		return work{}, false
 	}
 	b.stage = begun
-	l.liveRun, l.liveAt = l.liveRun+1, l.engine.now
+	l.liveRun++
 	return work{Batch: b, Range: b.whole(), Size: b.rawSize}, true
 }
 

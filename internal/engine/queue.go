@@ -36,7 +36,7 @@ type queue struct {
 	// Shared with callers.
 	gatesMu sync.RWMutex
 	gates   map[Tenant]*gate
-	jam     flag // raised while a caller waits for room that only the backend can make
+	jam     condition // raised while a caller waits for room that only the backend can make
 	refused atomic.Int64
 	blocked atomic.Int64 // nanoseconds
 

@@ -30,7 +30,7 @@ func (l *lane) add(r ringqueue.Record) {
 	l.ring.Bytes += int64(size)
 	l.totals.Accepted += int64(items)
 	l.queue.totals.Accepted += int64(items)
-	l.changed = true
+	l.changed, l.liveAt = true, l.engine.now
 }
 
 // addUnmirrored puts a caller's own batch behind all that the lane holds.

@@ -21,10 +21,12 @@ func (l *lane) overdue(b *batch) bool {
 	e, q := l.engine, l.queue
 	lagging := l.window.Failing() || l.hasBacklog() && b.stage != begun
 	switch {
+	case q.mirrors.exposes(b):
+		return true
 	case e.shutdown.stopping:
 		// The mirror keeps the rest, but knows nothing of batches that are delivered in part.
 		return len(b.settled) > 0
-	case q.mirrors.exposes(b), lagging && (q.order != FreshFirst || b.caller != nil):
+	case lagging && (q.order != FreshFirst || b.caller != nil):
 		return true
 	case !q.inTheWay(b):
 		return l.due(b.sealedAt.Add(spillAge))

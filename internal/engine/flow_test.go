@@ -1,0 +1,288 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/vfs/memfs"
+)
+
+var orders = map[string]Order{"oldest_first": OldestFirst, "fresh_first": FreshFirst, "strict": Strict}
+
+func eachOrder(t *testing.T, test func(*rig), options ...func(*rig)) {
+	for name, order := range orders {
+		t.Run(name, func(t *testing.T) { run(t, test, append(options, withOrder(order))...) })
+	}
+}
+
+func (r *rig) strict() bool { return r.set.Signals[otlpwire.Logs] == Strict }
+
+func TestHealthyBackendCausesNoSpillAndNoSync(t *testing.T) {
+	eachOrder(t, func(r *rig) {
+		r.answer(slow(10 * time.Millisecond))
+		syncs, creates := r.fs.Count(memfs.Sync, memfs.SyncDir), r.fs.Count(memfs.Create)
+		require.NoError(r, r.put(logsLane, 2000, 500), "a request of four times the ring")
+		for range 100 {
+			r.fill(logsLane, 12*kib)
+			r.pass(50 * time.Millisecond)
+		}
+		r.awaitEmpty()
+		assert.Empty(r, r.missing())
+		assert.Zero(r, r.duplicates())
+		assert.Equal(r, syncs, r.fs.Count(memfs.Sync, memfs.SyncDir))
+		assert.Equal(r, creates, r.fs.Count(memfs.Create))
+		assert.LessOrEqual(r, r.mostInFlight, r.set.Senders)
+		assert.Zero(r, r.logs.Len(), "%v", r.logs.All())
+
+		writes := r.fs.Count(memfs.Write)
+		r.pass(time.Minute)
+		assert.LessOrEqual(r, r.fs.Count(memfs.Write)-writes, r.set.Shards, "at most the last checkpoint, then idle")
+	})
+}
+
+func TestPartialBatchGoesAtFlushTimeout(t *testing.T) {
+	for _, timeout := range []time.Duration{0, 200 * time.Millisecond, 5 * time.Second} {
+		run(t, func(r *rig) {
+			for range 3 {
+				before := r.requestCount()
+				require.NoError(r, r.put(logsLane, 1, 100))
+				if timeout > 0 {
+					r.pass(timeout / 2)
+					require.NoError(r, r.put(logsLane, 1, 100))
+					r.pass(timeout/2 - time.Millisecond)
+					require.Equal(r, before, r.requestCount())
+				}
+				r.pass(time.Millisecond)
+				require.Equal(r, before+1, r.requestCount())
+				require.Empty(r, r.missing())
+			}
+		}, func(r *rig) { r.set.FlushTimeout = timeout })
+	}
+}
+
+func TestDayLongOutageLosesNothing(t *testing.T) {
+	run(t, func(r *rig) {
+		for range 24 {
+			r.fill(logsLane, 64*kib)
+			r.pass(time.Hour)
+		}
+		assert.InDelta(r, 24*time.Hour, time.Since(r.stats().Signals[otlpwire.Logs].Oldest), float64(time.Second))
+		assert.Less(r, r.requestCount(), 24*60*60/20, "one probe per backoff")
+		r.requireAllArrive()
+		r.requireInOrder()
+		r.pass(10 * time.Second)
+		assert.Zero(r, r.duplicates())
+		assert.ElementsMatch(r, append(r.files(".mirror"), testFolder+"/lock", testFolder+"/version"), r.files(""))
+		for _, line := range []string{"not taking data", "Spilling", "outage is over", "log is empty"} {
+			assert.Equal(r, 1, r.logged(line), line)
+		}
+		assert.Equal(r, 4, r.logs.Len())
+	}, withBackendDown, withOrder(Strict))
+}
+
+func TestFlappingBackendEndsWithBothTiersEmpty(t *testing.T) {
+	eachOrder(t, func(r *rig) {
+		for i := range 100 {
+			r.answer([]behaviour{down, slow(5 * time.Millisecond)}[i%2])
+			r.fill(logsLane, 40*kib)
+			r.pass(700 * time.Millisecond)
+		}
+		r.requireAllArrive()
+		assert.Zero(r, r.duplicates())
+		if r.strict() {
+			r.requireInOrder()
+		}
+		spilled := r.totals().Spilled
+		require.Positive(r, spilled)
+		r.fill(logsLane, mib)
+		r.requireAllArrive()
+		assert.Equal(r, spilled, r.totals().Spilled, "spilling ends with the trouble")
+	})
+}
+
+func TestSlowBackendDoesNotHoldCallers(t *testing.T) {
+	eachOrder(t, func(r *rig) {
+		r.answer(slow(5 * time.Second))
+		start := time.Now()
+		r.fill(logsLane, 4*mib)
+		assert.LessOrEqual(r, time.Since(start), time.Second)
+		r.requireAllArrive()
+		assert.Zero(r, r.duplicates())
+	})
+}
+
+func TestSmallStoredBatchesAreMerged(t *testing.T) {
+	run(t, func(r *rig) {
+		r.fill(logsLane, mib)
+		r.close()
+		r.set.BatchSize, r.set.RingSize = 256*kib, mib
+		r.answer(nil)
+		before := r.requestCount()
+		r.open()
+		r.requireAllArrive()
+		r.requireInOrder()
+		assert.LessOrEqual(r, r.requestCount()-before, 8)
+	}, withBackendDown, withOrder(Strict))
+}
+
+func TestRestartsAddNoDuplicates(t *testing.T) {
+	eachOrder(t, func(r *rig) {
+		for i := range 20 {
+			r.answer([]behaviour{slow(20 * time.Millisecond), down}[i/3%2])
+			r.fill(logsLane, 100*kib)
+			r.restart()
+		}
+		r.requireAllArrive()
+		assert.Zero(r, r.duplicates())
+	})
+}
+
+func TestBacklogSurvivesChangedSettings(t *testing.T) {
+	run(t, func(r *rig) {
+		r.fillUp(logsLane)
+		queued := r.queued()
+		r.close()
+		r.set.MaxDiskSize, r.set.RingSize, r.set.Shards, r.wire.Codec = r.set.MaxDiskSize/2, 384*kib, 3, otlpwire.Zstd
+		r.open()
+		require.Equal(r, queued, r.queued())
+		r.requireAllArrive()
+		r.pass(2 * time.Second)
+		assert.Len(r, r.files(".mirror"), 3)
+		assert.Zero(r, r.duplicates())
+		r.fill(logsLane, 64*kib)
+		r.requireAllArrive()
+	}, withBackendDown, withDisk(4*mib), func(r *rig) { r.wire.Codec = otlpwire.Gzip })
+}
+
+func TestShutdownIsPrompt(t *testing.T) {
+	for name, c := range map[string]struct {
+		backend     behaviour
+		least, most time.Duration
+	}{
+		"down":     {down, 0, 10 * time.Millisecond},
+		"refusing": {always(destination.Invalid, time.Millisecond), 0, 100 * time.Millisecond},
+		"hung":     {hung, 5 * time.Second, 5100 * time.Millisecond},
+		"slow":     {slow(2 * time.Second), 5 * time.Second, 5100 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(r *rig) {
+				r.answer(c.backend)
+				r.fill(logsLane, mib)
+				e, start := r.e, time.Now()
+				r.close()
+				assert.WithinRange(r, time.Now(), start.Add(c.least), start.Add(c.most))
+				require.NoError(r, e.Close(context.Background()))
+				require.ErrorIs(r, r.putWith(context.Background(), e, logsLane, 1, 100), ErrClosed)
+				r.open()
+				r.requireAllArrive()
+				assert.Zero(r, r.duplicates())
+			})
+		})
+	}
+}
+
+func TestMemoryTouchesNoFileAndReportsItsLoss(t *testing.T) {
+	run(t, func(r *rig) {
+		r.fill(logsLane, mib)
+		r.requireAllArrive()
+		r.answer(down)
+		r.fill(logsLane, 64*kib)
+		r.close()
+		assert.Zero(r, r.fs.Count())
+		assert.Len(r, r.missing(), 128)
+		assert.EqualValues(r, 128, r.past.Dropped[Shutdown])
+		assert.Equal(r, 1, r.logged("Unsent data is lost"))
+	}, withDurability(Memory))
+}
+
+func TestMaxAgeHoldsAcrossRestarts(t *testing.T) {
+	run(t, func(r *rig) {
+		r.fill(logsLane, 2*mib+4*kib)
+		old := len(r.items)
+		r.pass(40 * time.Minute)
+		r.restart()
+		r.pass(time.Second)
+		r.fillUpTo(old + 64)
+		r.pass(19 * time.Minute)
+		require.Zero(r, r.totals().Dropped[Expired])
+		r.pass(2 * time.Minute)
+		// A batch goes by its newest item, so one that mixes old and new is kept.
+		assert.InDelta(r, old, r.totals().Dropped[Expired], 32)
+		r.answer(nil)
+		r.awaitEmpty()
+		assert.Len(r, r.missing(), int(r.totals().Dropped[Expired]))
+		assert.Less(r, slices.Max(r.missing()), old)
+	}, withBackendDown, func(r *rig) { r.set.MaxAge = time.Hour })
+}
+
+func (r *rig) fillUpTo(items int) { r.fill(logsLane, (items-len(r.items))/8*4*kib) }
+
+func TestReplayRateLimit(t *testing.T) {
+	run(t, func(r *rig) {
+		r.fill(logsLane, 2*mib)
+		r.close()
+		r.answer(nil)
+		r.open()
+		assert.InDelta(r, 20, r.awaitEmpty().Seconds(), 3)
+		assert.Empty(r, r.missing())
+	}, withBackendDown, func(r *rig) { r.set.ReplayRate = 100 * kib })
+}
+
+// capacity is a backend that works through its requests one by one, at some bytes a second.
+func capacity(rate int) behaviour {
+	var free time.Time
+	return func(req request) (destination.Outcome, time.Duration) {
+		if now := time.Now(); free.Before(now) {
+			free = now
+		}
+		free = free.Add(time.Duration(req.size) * time.Second / time.Duration(rate))
+		return destination.Outcome{}, time.Until(free)
+	}
+}
+
+func TestFreshFirstKeepsLiveDataPrompt(t *testing.T) {
+	for _, senders := range []int{1, 8} {
+		t.Run(fmt.Sprint(senders, " senders"), func(t *testing.T) {
+			run(t, func(r *rig) {
+				r.fill(logsLane, 4*mib)
+				r.close()
+				r.answer(capacity(120 * kib))
+				r.open()
+				backlog := r.queued()
+				for range 30 {
+					from := len(r.items)
+					for range 10 {
+						r.fill(logsLane, 8*kib)
+						r.pass(100 * time.Millisecond)
+					}
+					require.NotContains(r, r.missing(), from)
+				}
+				assert.InDelta(r, 30*40*2, backlog-r.queued(), 400, "the spare third goes to the backlog")
+			}, withBackendDown, withOrder(FreshFirst), func(r *rig) { r.set.Senders = senders })
+		})
+	}
+}
+
+func TestStrictOrderSaysWhenItIsTheLimit(t *testing.T) {
+	for delay, lines := range map[time.Duration]int{10 * time.Millisecond: 0, 300 * time.Millisecond: 1} {
+		run(t, func(r *rig) {
+			r.answer(slow(delay))
+			for range 300 {
+				r.fill(logsLane, 16*kib)
+				r.pass(100 * time.Millisecond)
+			}
+			assert.Equal(r, lines, r.logged("Strict order limits"))
+			assert.Equal(r, 1, r.mostInFlight)
+			r.requireAllArrive()
+			r.requireInOrder()
+		}, withOrder(Strict))
+	}
+}

@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+func refuse(verdict destination.Verdict) behaviour { return always(verdict, time.Millisecond) }
+
+func larger(limit int) func(request) bool { return func(req request) bool { return req.size > limit } }
+
+// trickle keeps a little data coming for some time.
+func (r *rig) trickle(lane laneID, d time.Duration) {
+	r.Helper()
+	for range d / time.Second {
+		r.fill(lane, 4*kib)
+		r.pass(time.Second)
+	}
+}
+
+func TestSizeLimitHoweverReported(t *testing.T) {
+	for _, verdict := range []destination.Verdict{destination.TooLarge, destination.Exhausted, destination.Invalid} {
+		t.Run(fmt.Sprint("verdict ", verdict), func(t *testing.T) {
+			run(t, func(r *rig) {
+				r.answer(only(larger(96*kib), refuse(verdict)))
+				r.fill(logsLane, 6*mib)
+				r.awaitEmpty()
+				assert.Empty(r, r.missing())
+				assert.Zero(r, r.duplicates())
+				r.requireInOrder()
+				assert.Less(r, r.stats().Signals[otlpwire.Logs].Retries, int64(12), "the size is learned")
+			}, withFullBatches, withOrder(Strict))
+		})
+	}
+}
+
+func TestOneOversizeItemIsTheOnlyDeadLetter(t *testing.T) {
+	eachOrder(t, func(r *rig) {
+		r.answer(only(larger(4*mib), refuse(destination.TooLarge)))
+		r.fill(logsLane, mib)
+		big := len(r.items)
+		r.puts.Go(func() { assert.NoError(r, r.putWith(r.Context(), r.e, logsLane, 1, 5_000_000)) })
+		r.pass(time.Millisecond)
+		r.trickle(logsLane, 5*time.Second)
+		r.awaitEmpty()
+		assert.Equal(r, []int{big}, r.missing())
+		assert.Equal(r, map[int]string{big: "no"}, r.deadLetters())
+	}, withFullBatches)
+}
+
+func TestOneBadItemTakesFewNeighbours(t *testing.T) {
+	const bad = 3000
+	for _, verdict := range []destination.Verdict{destination.Invalid, destination.Failed} {
+		eachOrder(t, func(r *rig) {
+			r.fill(logsLane, 4*mib)
+			r.pass(5 * time.Second)
+			r.answer(only(holding(bad), refuse(verdict)))
+			r.trickle(logsLane, 3*time.Minute)
+			r.awaitEmpty()
+			r.pass(time.Second)
+
+			dead := slices.Sorted(maps.Keys(r.deadLetters()))
+			assert.Contains(r, dead, bad)
+			assert.Equal(r, dead, r.missing())
+			assert.LessOrEqual(r, len(dead)*500, 64*kib)
+			assert.Len(r, dead, int(r.totals().DeadLettered))
+			assert.Len(r, r.files(".seg"), 1, "only the dead letters' segment is left")
+			assert.Zero(r, r.duplicates())
+			if r.strict() {
+				// Its neighbours may be rescued late.
+				r.arrivals = slices.DeleteFunc(r.arrivals, func(id int) bool { return max(id-bad, bad-id)*500 < 64*kib })
+				r.requireInOrder()
+			}
+		}, withFullBatches, withBackendDown)
+	}
+}
+
+func TestRefusalOfEverythingGivesNothingUp(t *testing.T) {
+	for _, verdict := range []destination.Verdict{destination.Invalid, destination.Failed, destination.TooLarge, destination.Exhausted} {
+		eachOrder(t, func(r *rig) {
+			r.answer(refuse(verdict))
+			r.fill(logsLane, 2*mib)
+			r.trickle(logsLane, 10*time.Minute)
+			assert.Equal(r, 1, r.logged("not taking data"))
+			r.pass(500 * time.Millisecond)
+			r.requireAllArrive()
+			assert.Zero(r, r.duplicates())
+			if r.strict() {
+				r.requireInOrder()
+			}
+		})
+	}
+}
+
+func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
+	eachOrder(t, func(r *rig) {
+		r.fill(logsLane, 8*mib)
+		old := len(r.items)
+		r.fill(logsLane, mib)
+		r.answer(only(func(req request) bool { return slices.Min(req.ids) < old }, refuse(destination.Invalid)))
+		r.trickle(logsLane, 4*time.Minute)
+		assert.Less(r, slices.Max(r.missing()), old+32, "all that is young enough has arrived")
+		r.await("the old data to be given up", func() bool {
+			r.trickle(logsLane, time.Second)
+			return r.queued() < 32
+		})
+
+		stats := r.stats()
+		assert.InDelta(r, old, r.totals().DeadLettered, 32)
+		assert.LessOrEqual(r, r.fs.FootprintOf(DeadLetterDir(testFolder)), r.set.MaxDiskSize/10)
+		assert.Positive(r, stats.DeadLettersEvicted)
+		assert.Len(r, r.deadLetters(), int(r.totals().DeadLettered-stats.DeadLettersEvicted))
+	}, withBackendDown)
+}
+
+func TestMemoryDropsWhatIsRefusedForGood(t *testing.T) {
+	run(t, func(r *rig) {
+		r.answer(only(holding(0), refuse(destination.Invalid)))
+		r.trickle(logsLane, 10*time.Second)
+		r.awaitEmpty()
+		require.Contains(r, r.missing(), 0)
+		assert.Len(r, r.missing(), int(r.totals().Dropped[Refused]))
+	}, withDurability(Memory))
+}
+
+func TestPartialSuccessIsCountedAndNotRetried(t *testing.T) {
+	run(t, func(r *rig) {
+		r.answer(func(request) (destination.Outcome, time.Duration) { return destination.Outcome{Rejected: 3}, 0 })
+		r.fill(logsLane, 8*kib)
+		r.awaitEmpty()
+		assert.Equal(r, 1, r.requestCount())
+		assert.EqualValues(r, 13, r.totals().Delivered)
+		assert.EqualValues(r, 3, r.totals().Dropped[Rejected])
+	})
+}
+
+func TestOnlyTheFailedPartIsRetriedEvenAfterARestart(t *testing.T) {
+	run(t, func(r *rig) {
+		r.answer(func(req request) (destination.Outcome, time.Duration) {
+			out := destination.Outcome{Verdict: destination.Unavailable}
+			if len(req.ids) == 16 {
+				out.Remaining = []otlpwire.Range{{Lo: 2, Hi: 5}, {Lo: 9, Hi: 10}}
+			}
+			return out, 0
+		})
+		r.fill(logsLane, 8*kib)
+		r.restart()
+		assert.EqualValues(r, 4, r.queued())
+		r.requireAllArrive()
+		assert.Zero(r, r.duplicates())
+	})
+}
+
+func TestThrottledBacklogDrains(t *testing.T) {
+	run(t, func(r *rig) {
+		r.fill(logsLane, 4*mib)
+		var second time.Time
+		var inSecond, refused int
+		r.answer(func(request) (destination.Outcome, time.Duration) {
+			if now := time.Now().Truncate(time.Second); !now.Equal(second) {
+				second, inSecond = now, 0
+			}
+			if inSecond++; inSecond <= 10 {
+				return destination.Outcome{}, 5 * time.Millisecond
+			}
+			refused++
+			return destination.Outcome{Verdict: destination.Unavailable, RetryAfter: time.Second}, time.Millisecond
+		})
+		assert.Less(r, r.awaitEmpty(), 40*time.Second)
+		assert.Empty(r, r.missing())
+		assert.Less(r, refused, 128)
+	}, withBackendDown)
+}

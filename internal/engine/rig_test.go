@@ -1,0 +1,347 @@
+package engine
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/client"
+	"go.opentelemetry.io/collector/config/configretry"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/vfs/memfs"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+
+	testFolder = "/queue/carrier"
+	tenantKey  = "x-tenant"
+)
+
+// rig is an engine on a fake clock and a fake disk, with a ledger of every item.
+type rig struct {
+	*testing.T
+	*backend
+	fs   *memfs.FS
+	set  Settings
+	e    *Engine
+	logs *observer.ObservedLogs
+	link *link
+	past Totals // of the engines before this one
+	puts sync.WaitGroup
+}
+
+// item is a ledger line. Its id is its index.
+type item struct {
+	lane      laneID
+	ackedAt   time.Time // zero unless acknowledged
+	delivered int
+}
+
+type laneID struct {
+	signal otlpwire.Signal
+	tenant string
+}
+
+var logsLane = laneID{signal: otlpwire.Logs}
+
+// run calls a test in a bubble, with an engine on the defaults at a small scale, changed by the options.
+func run(t *testing.T, test func(*rig), options ...func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		core, logs := observer.New(zap.InfoLevel)
+		r := &rig{T: t, backend: &backend{t: t}, fs: memfs.New(1), logs: logs}
+		r.set = Settings{
+			Signals: map[otlpwire.Signal]Order{otlpwire.Logs: OldestFirst},
+			Timeout: 30 * time.Second,
+			Retry: configretry.BackOffConfig{
+				InitialInterval: time.Second, MaxInterval: 30 * time.Second, Multiplier: 1.5, RandomizationFactor: 0.5,
+			},
+			BatchSize: 16 * kib, FlushTimeout: 200 * time.Millisecond,
+			Directory: testFolder, BlockTimeout: 3 * time.Second, RingSize: 256 * kib, Shards: 2,
+			MaxDiskSize: 64 * mib, Senders: 8, DrainTimeout: 5 * time.Second,
+			Logger: zap.New(core),
+		}
+		for _, option := range options {
+			option(r)
+		}
+		defer func() {
+			if r.e != nil {
+				r.crash(r.fs.Kill)
+			}
+		}()
+		r.open()
+		test(r)
+	})
+}
+
+func withOrder(order Order) func(*rig) {
+	return func(r *rig) { r.set.Signals = map[otlpwire.Signal]Order{otlpwire.Logs: order} }
+}
+func withPolicy(policy Policy) func(*rig)    { return func(r *rig) { r.set.Policy = policy } }
+func withDurability(d Durability) func(*rig) { return func(r *rig) { r.set.Durability = d } }
+func withDisk(size int64) func(*rig)         { return func(r *rig) { r.set.MaxDiskSize = size } }
+func withTenants(r *rig)                     { r.set.MetadataKeys = []string{"X-Tenant"} }
+func withBackendDown(r *rig)                 { r.answer(down) }
+
+func withFullBatches(r *rig) { r.set.BatchSize, r.set.RingSize = mib, 8*mib }
+
+func (r *rig) tryOpen() (err error) {
+	r.link = &link{backend: r.backend, wire: r.wire, stored: r.stored}
+	r.set.FS, r.set.Destination = r.fs, r.link
+	r.e, err = Open(r.set)
+	return err
+}
+
+func (r *rig) open() {
+	r.Helper()
+	require.NoError(r, r.tryOpen())
+}
+
+// close shuts the engine down cleanly, and checks that it leaves nothing open.
+func (r *rig) close() {
+	r.Helper()
+	require.NoError(r, r.e.Close(context.Background()))
+	require.Zero(r, r.fs.Handles(), "files left open")
+	r.retire()
+}
+
+func (r *rig) restart() {
+	r.Helper()
+	r.close()
+	r.open()
+}
+
+// crash cuts the engine off from the disk and the backend, and clears away what is left of it.
+func (r *rig) crash(how func() *memfs.FS) {
+	r.mu.Lock()
+	r.link.cut = true
+	r.fs = how()
+	r.mu.Unlock()
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = r.e.Close(ctx)
+	r.retire()
+}
+
+func (r *rig) retire() {
+	r.puts.Wait()
+	r.past, r.e = r.totals(), nil
+}
+
+// put sends a request of new items, each of the given size, and enters them in the ledger.
+func (r *rig) put(lane laneID, items, size int) error {
+	return r.putWith(context.Background(), r.e, lane, items, size)
+}
+
+func (r *rig) putWith(ctx context.Context, e *Engine, lane laneID, items, size int) error {
+	r.mu.Lock()
+	first, link := len(r.items), r.link
+	r.items = append(r.items, slices.Repeat([]item{{lane: lane}}, items)...)
+	r.mu.Unlock()
+
+	noise := rand.NewPCG(uint64(first), 0) // incompressible, so that sizes on disk are predictable
+	bodies := make([][]byte, items)
+	for i := range bodies {
+		b := binary.LittleEndian.AppendUint64(make([]byte, 0, size+8), uint64(first+i))
+		for len(b) < size {
+			b = binary.LittleEndian.AppendUint64(b, noise.Uint64())
+		}
+		bodies[i] = b
+	}
+	if lane.tenant != "" {
+		metadata := client.NewMetadata(map[string][]string{tenantKey: {lane.tenant}, "authorization": {"marker-token"}})
+		ctx = client.NewContext(ctx, client.Info{Metadata: metadata})
+	}
+	payload := encode(lane.signal, bodies)
+	err := e.Put(ctx, otlpwire.Request{Signal: lane.signal, Bytes: payload, Items: items})
+	clear(payload) // the engine must not have kept it
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := first; err == nil && !link.cut && i < first+items; i++ {
+		r.items[i].ackedAt = time.Now()
+	}
+	return err
+}
+
+// fill puts about the given bytes in requests of 4 KiB, all of which must be accepted.
+func (r *rig) fill(lane laneID, bytes int) {
+	r.Helper()
+	for range bytes / (4 * kib) {
+		require.NoError(r, r.put(lane, 8, 500))
+	}
+}
+
+// fillUp puts requests until one is refused, and returns how long that one took.
+func (r *rig) fillUp(lane laneID) time.Duration {
+	r.Helper()
+	for range 100_000 {
+		start := time.Now()
+		if err := r.put(lane, 8, 500); err != nil {
+			require.ErrorIs(r, err, ErrFull)
+			return time.Since(start)
+		}
+	}
+	require.FailNow(r, "the queue never filled")
+	return 0
+}
+
+func (r *rig) pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// stats returns a snapshot, once it has checked the accounting promise on it.
+func (r *rig) stats() Stats {
+	r.Helper()
+	stats := r.e.Stats()
+	for signal, s := range stats.Signals {
+		out := s.Delivered + s.Ring.Items + s.Log.Items + s.DeadLettered + s.dropped()
+		require.Equal(r, s.Accepted+s.Recovered, out, "%s: %+v", signal, s)
+		require.GreaterOrEqual(r, min(s.Ring.Items, s.Ring.Bytes, s.Log.Items), int64(0))
+	}
+	return stats
+}
+
+func (t Totals) dropped() (n int64) {
+	for _, items := range t.Dropped {
+		n += items
+	}
+	return n
+}
+
+// totals adds up all signals, over all engines so far.
+func (r *rig) totals() Totals {
+	r.Helper()
+	t := r.past
+	for _, s := range r.stats().Signals {
+		t.Accepted += s.Accepted
+		t.Delivered += s.Delivered
+		t.DeadLettered += s.DeadLettered
+		t.Spilled += s.Spilled
+		for reason, items := range s.Dropped {
+			t.Dropped[reason] += items
+		}
+	}
+	return t
+}
+
+func (r *rig) queued() (items int64) {
+	r.Helper()
+	for _, s := range r.stats().Signals {
+		items += s.Ring.Items + s.Log.Items
+	}
+	return items
+}
+
+// await lets time pass until a condition holds, for at most an hour, and returns how long that took.
+func (r *rig) await(what string, done func() bool) time.Duration {
+	r.Helper()
+	start := time.Now()
+	for synctest.Wait(); !done(); r.pass(max(time.Since(start)/8, 10*time.Millisecond)) {
+		if time.Since(start) > time.Hour {
+			require.FailNow(r, "waited in vain for "+what, "%+v", r.stats())
+		}
+	}
+	return time.Since(start)
+}
+
+func (r *rig) awaitEmpty() time.Duration {
+	r.Helper()
+	return r.await("the queue to drain", func() bool { return r.queued() == 0 })
+}
+
+// missing returns the ids that were acknowledged and have not arrived.
+func (r *rig) missing() (ids []int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, it := range r.items {
+		if !it.ackedAt.IsZero() && it.delivered == 0 {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (r *rig) duplicates() (n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, it := range r.items {
+		n += max(it.delivered-1, 0)
+	}
+	return n
+}
+
+// requireAllArrive heals the backend, and checks that all that was acknowledged reaches it.
+func (r *rig) requireAllArrive() {
+	r.Helper()
+	r.answer(nil)
+	r.awaitEmpty()
+	require.Empty(r, r.missing())
+}
+
+// requireInOrder checks that acknowledged items first arrived in the order of their ids, lane by lane.
+func (r *rig) requireInOrder() {
+	r.Helper()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := map[laneID]int{}
+	for _, id := range r.arrivals {
+		if it := r.items[id]; !it.ackedAt.IsZero() {
+			if id < last[it.lane] {
+				require.FailNow(r, "out of order", "item %d came after %d", id, last[it.lane])
+			}
+			last[it.lane] = id
+		}
+	}
+}
+
+func (r *rig) files(suffix string) []string {
+	return slices.DeleteFunc(r.fs.Files(testFolder), func(path string) bool { return !strings.HasSuffix(path, suffix) })
+}
+
+// deadLetters returns the reason for each dead-lettered id.
+func (r *rig) deadLetters() map[int]string {
+	r.Helper()
+	log, err := logstore.Open(r.fs, DeadLetterDir(testFolder), 0)
+	require.NoError(r, err)
+	reasons := map[int]string{}
+	for {
+		entry, err := log.Next(logstore.Unread)
+		if errors.Is(err, io.EOF) {
+			return reasons
+		}
+		if err != nil {
+			continue // an unfinished write, whose items were still queued
+		}
+		body, err := logstore.Read(r.fs, entry)
+		if err != nil {
+			continue
+		}
+		body, err = otlpwire.Decompress(otlpwire.Codec(entry.Codec), body, entry.RawSize)
+		require.NoError(r, err)
+		for _, id := range decode(otlpwire.Signal(entry.Signal), body) {
+			reasons[id] = entry.Note
+		}
+	}
+}
+
+func (r *rig) logged(snippet string) int { return r.logs.FilterMessageSnippet(snippet).Len() }

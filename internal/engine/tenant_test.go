@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/client"
+	"go.opentelemetry.io/collector/consumer/consumererror"
+
+	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+func tenant(name string) laneID { return laneID{otlpwire.Logs, name} }
+
+// The backend checks every item against its request's tenant.
+func TestTenantsSurviveSpillAndCrashAsText(t *testing.T) {
+	names := []string{"", "a", "../x", "line\nbreak", strings.Repeat("long", 1024)}
+	eachOrder(t, func(r *rig) {
+		for i := range 300 {
+			r.fill(tenant(names[i%len(names)]), 4*kib)
+		}
+		r.pass(time.Second)
+		r.crash(r.fs.Kill)
+		r.open()
+		r.pass(time.Second)
+		assert.Len(r, r.stats().Signals[otlpwire.Logs].Lanes, len(names))
+		for _, path := range r.fs.Files("/") {
+			assert.Regexp(r, `^/queue/carrier/(lock|version|logs/[-0-9a-f]+\.mirror|logs/[0-9a-f]{32}/(cursor|[-0-9a-f]+\.seg))$`, path)
+			assert.NotContains(r, string(r.fs.Bytes(path)), "marker-token")
+		}
+		r.requireAllArrive()
+		if r.strict() {
+			r.requireInOrder()
+		}
+		for _, line := range r.logs.All() {
+			assert.NotRegexp(r, "marker-token|line\nbreak", fmt.Sprint(line.ContextMap()))
+		}
+	}, withTenants, withBackendDown)
+}
+
+func TestFailingTenantHarmsNoOther(t *testing.T) {
+	throttle := func(request) (destination.Outcome, time.Duration) {
+		return destination.Outcome{Verdict: destination.Unavailable, RetryAfter: time.Second}, time.Millisecond
+	}
+	a, b := tenant("a"), tenant("b")
+	for name, failure := range map[string]behaviour{"throttled": throttle, "hung": hung} {
+		for _, policy := range []Policy{Blocking, Reject, Overwrite} {
+			t.Run(fmt.Sprint(name, policy), func(t *testing.T) {
+				eachTier(t, func(r *rig) {
+					r.answer(only(in(b), failure))
+					if policy == Overwrite {
+						r.fill(b, 4*mib)
+					} else {
+						r.fillUp(b)
+					}
+					for range 100 {
+						r.puts.Go(func() { _ = r.putWith(r.Context(), r.e, b, 8, 500) })
+						r.pass(time.Millisecond)
+						start := time.Now()
+						r.fill(a, 8*kib)
+						require.Less(r, time.Since(start), 10*time.Millisecond)
+						r.pass(r.set.FlushTimeout + 2*time.Millisecond)
+						require.NotContains(r, r.missing(), len(r.items)-1)
+					}
+					r.puts.Wait()
+
+					// It has room for an outage of its own, too.
+					if r.set.Durability != Memory {
+						r.answer(down)
+						r.fill(a, 64*kib)
+					}
+					r.answer(nil)
+					r.awaitEmpty()
+					for _, id := range r.missing() {
+						require.Equal(r, Overwrite, policy)
+						require.Equal(r, b, r.items[id].lane)
+					}
+				}, withTenants, withPolicy(policy))
+			})
+		}
+	}
+}
+
+func TestLanesAreBoundedAndExpire(t *testing.T) {
+	run(t, func(r *rig) {
+		for i := range maxLanes {
+			require.NoError(r, r.put(tenant(fmt.Sprint(i)), 1, 200))
+		}
+		err := r.put(tenant("one more"), 1, 200)
+		require.ErrorIs(r, err, errLanes)
+		assert.False(r, consumererror.IsPermanent(err))
+		r.pass(100 * time.Millisecond)
+		assert.Equal(r, 1+r.set.Shards, r.fs.Handles(), "the lock and the mirrors")
+
+		r.requireAllArrive()
+		r.pass(2 * time.Second)
+		require.NoError(r, r.put(tenant("one more"), 1, 200))
+		r.pass(laneIdleTime + 2*time.Second)
+		assert.Empty(r, r.stats().Signals[otlpwire.Logs].Lanes)
+		assert.Empty(r, r.missing())
+
+		err = r.put(tenant(strings.Repeat("x", maxTenantSize)), 1, 200)
+		assert.True(r, consumererror.IsPermanent(err), err)
+	}, withTenants, withBackendDown, withDisk(256*mib))
+}
+
+func TestTenantEncoding(t *testing.T) {
+	keys := []string{"a", "b"}
+	seen := map[Tenant]bool{}
+	for text, values := range map[string]map[string][]string{
+		``:              nil,
+		`a=""`:          {"a": {""}},
+		`a=x`:           {"a": {"x"}},
+		`b=x`:           {"b": {"x"}},
+		`a=x,a=y`:       {"a": {"x", "y"}},
+		`a=x,b=y`:       {"a": {"x"}, "b": {"y"}},
+		`a="x,b=y"`:     {"a": {"x,b=y"}},
+		`a="\x1b[2J\n"`: {"a": {"\x1b[2J\n"}},
+	} {
+		tenant := Tenant(appendTenant(nil, keys, client.NewMetadata(values)))
+		assert.Equal(t, values, tenant.Metadata())
+		assert.Equal(t, text, tenant.String())
+		assert.False(t, seen[tenant])
+		seen[tenant] = true
+	}
+}
+
+func FuzzTenant(f *testing.F) {
+	f.Add("\x01a\x01\x01x")
+	f.Add("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01")
+	f.Fuzz(func(t *testing.T, stored string) {
+		assert.NotRegexp(t, `[\x00-\x1f\x7f]`, Tenant(stored).String())
+	})
+}
