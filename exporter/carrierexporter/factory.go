@@ -1,0 +1,31 @@
+package carrierexporter
+
+import (
+	"context"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/exporter"
+	"go.opentelemetry.io/collector/exporter/xexporter"
+
+	"github.com/otelcarrier/carrier/exporter/carrierexporter/internal/metadata"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+// NewFactory returns the factory of the carrier exporter.
+func NewFactory() exporter.Factory {
+	r := &registry{carriers: map[registryKey]*carrier{}}
+	return xexporter.NewFactory(metadata.Type, createDefaultConfig,
+		xexporter.WithTraces(func(_ context.Context, set exporter.Settings, cfg component.Config) (exporter.Traces, error) {
+			return r.newInstance(set, cfg.(*Config), otlpwire.Traces), nil
+		}, metadata.TracesStability),
+		xexporter.WithMetrics(func(_ context.Context, set exporter.Settings, cfg component.Config) (exporter.Metrics, error) {
+			return r.newInstance(set, cfg.(*Config), otlpwire.Metrics), nil
+		}, metadata.MetricsStability),
+		xexporter.WithLogs(func(_ context.Context, set exporter.Settings, cfg component.Config) (exporter.Logs, error) {
+			return r.newInstance(set, cfg.(*Config), otlpwire.Logs), nil
+		}, metadata.LogsStability),
+		xexporter.WithProfiles(func(_ context.Context, set exporter.Settings, cfg component.Config) (xexporter.Profiles, error) {
+			return r.newInstance(set, cfg.(*Config), otlpwire.Profiles), nil
+		}, metadata.ProfilesStability),
+	)
+}

@@ -1,0 +1,127 @@
+package carrierexporter
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+const (
+	// maxTenantSeries is how many tenants of a signal get series of their own: the first ones seen.
+	maxTenantSeries = 100
+	maxTenantLabel  = 128 // bytes
+	noTenantLabel   = "(none)"
+	overflowLabel   = "(other)"
+)
+
+// The indexes of tenantCounts.
+const (
+	accepted = iota
+	delivered
+	failed
+	retries
+)
+
+type tenantCounts [retries + 1]int64
+
+func countsOf(t engine.Totals) tenantCounts {
+	return tenantCounts{accepted: t.Accepted, delivered: t.Delivered, failed: givenUp(t), retries: t.Retries}
+}
+
+// tenantSeries holds the figures of one tenant, or of all those that have no series of their own.
+type tenantSeries struct {
+	label  string
+	counts tenantCounts // never go down
+	lane   tenantCounts // the live lane's totals at the last update
+	queued engine.Tier
+	oldest time.Time
+}
+
+// tenantLedger turns the totals of lanes, which come and go, into a bounded set of counters.
+type tenantLedger [len(otlpwire.Signals)]struct {
+	named    map[engine.Tenant]*tenantSeries
+	overflow tenantSeries
+}
+
+func newTenantLedger() *tenantLedger {
+	var l tenantLedger
+	for i := range l {
+		l[i].named = map[engine.Tenant]*tenantSeries{}
+		l[i].overflow.label = overflowLabel
+	}
+	return &l
+}
+
+// update takes in a signal's next snapshot and returns its series.
+//
+// The overflow series counts all that the named ones do not, so together they make the signal's
+// totals. That includes whatever a lane did between the last snapshot that showed it and its expiry.
+func (l *tenantLedger) update(signal otlpwire.Signal, stats engine.SignalStats) []*tenantSeries {
+	named, overflow := l[signal].named, &l[signal].overflow
+	overflow.oldest = time.Time{}
+	live := make(map[engine.Tenant]engine.LaneStats, len(named))
+	for _, lane := range stats.Lanes {
+		if named[lane.Tenant] == nil && len(named) < maxTenantSeries {
+			named[lane.Tenant] = &tenantSeries{label: tenantLabel(lane.Tenant)}
+		}
+		if named[lane.Tenant] != nil {
+			live[lane.Tenant] = lane
+		} else if !lane.Oldest.IsZero() && (overflow.oldest.IsZero() || lane.Oldest.Before(overflow.oldest)) {
+			overflow.oldest = lane.Oldest
+		}
+	}
+
+	all := []*tenantSeries{overflow}
+	rest := countsOf(stats.Totals)
+	overflow.queued = both(stats.Ring, stats.Log)
+	for tenant, series := range named {
+		series.follow(live[tenant])
+		for i, n := range series.counts {
+			rest[i] -= n
+		}
+		overflow.queued.Items -= series.queued.Items
+		overflow.queued.Bytes -= series.queued.Bytes
+		all = append(all, series)
+	}
+	for i, n := range rest {
+		overflow.counts[i] = max(overflow.counts[i], n)
+	}
+	return all
+}
+
+// follow moves a series to its lane's present state, which is zero if the lane has expired.
+func (s *tenantSeries) follow(lane engine.LaneStats) {
+	now := countsOf(lane.Totals)
+	for i := range now {
+		if now[i] < s.lane[i] { // the lane expired, and any that is there now began at zero
+			s.lane = tenantCounts{}
+			break
+		}
+	}
+	for i := range now {
+		s.counts[i] += now[i] - s.lane[i]
+	}
+	s.lane, s.queued, s.oldest = now, both(lane.Ring, lane.Log), lane.Oldest
+}
+
+func both(ring, log engine.Tier) engine.Tier {
+	return engine.Tier{Items: ring.Items + log.Items, Bytes: ring.Bytes + log.Bytes}
+}
+
+// tenantLabel cuts a long name short, with a hash that keeps it apart from others.
+func tenantLabel(tenant engine.Tenant) string {
+	if tenant == "" {
+		return noTenantLabel
+	}
+	label := tenant.String()
+	if len(label) <= maxTenantLabel {
+		return label
+	}
+	sum := sha256.Sum256([]byte(tenant))
+	suffix := fmt.Sprintf("...%x", sum[:8])
+	return strings.ToValidUTF8(label[:maxTenantLabel-len(suffix)], "") + suffix
+}

@@ -1,0 +1,148 @@
+package carrierexporter
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/ringqueue"
+)
+
+const (
+	minRingSize, maxRingSize   = 256 * kiB, 16 * giB
+	minShardSize, maxShardSize = 64 * kiB, Size(ringqueue.MaxShardSize)
+	minBatchSize, maxBatchSize = kiB, 256 * miB
+	maxShards                  = 256
+	maxSenders                 = 1024
+	maxMetadataKeys            = 32
+)
+
+// Validate reports every bad value at once. The Collector validates the destination's keys
+// through their own methods.
+func (c *Config) Validate() error {
+	q := &c.Queue
+	return errors.Join(
+		positive("timeout", c.Timeout),
+		c.validateRetry(),
+		within("batch.max_size", c.Batch.MaxSize, minBatchSize, maxBatchSize),
+		positive("batch.flush_timeout", c.Batch.FlushTimeout),
+		q.validateDirectory(),
+		oneOf("queue.durability", q.Durability, durabilities),
+		oneOf("queue.policy", q.Policy, policies),
+		positive("queue.block_timeout", q.BlockTimeout),
+		q.validateRingAndDisk(),
+		notNegative("queue.max_age", q.MaxAge),
+		within("queue.senders", q.Senders, 1, maxSenders),
+		oneOf("queue.order", cmp.Or(q.Order, "oldest_first"), orders),
+		notNegative("queue.replay_rate_limit", q.ReplayRateLimit),
+		q.validateMetadataKeys(),
+		notNegative("queue.drain_timeout", q.DrainTimeout),
+	)
+}
+
+func (c *Config) validateRetry() error {
+	r := &c.Retry
+	errs := []error{positive("retry_on_failure.initial_interval", r.InitialInterval)}
+	if !r.Enabled {
+		errs = append(errs, errors.New("retry_on_failure.enabled is false: only true is allowed, "+
+			"because Carrier keeps what it has acknowledged; to shed data, set queue.max_age or queue.policy: overwrite"))
+	}
+	if r.MaxElapsedTime != 0 {
+		errs = append(errs, fmt.Errorf("retry_on_failure.max_elapsed_time is %v: only 0 is allowed; "+
+			"to give up on old data, set queue.max_age", r.MaxElapsedTime))
+	}
+	if r.MaxInterval < r.InitialInterval {
+		errs = append(errs, fmt.Errorf("retry_on_failure.max_interval is %v: it must be at least initial_interval, %v",
+			r.MaxInterval, r.InitialInterval))
+	}
+	if !(r.Multiplier >= 1) { // NaN too
+		errs = append(errs, fmt.Errorf("retry_on_failure.multiplier is %v: it must be at least 1", r.Multiplier))
+	}
+	return errors.Join(errs...)
+}
+
+func (q *QueueConfig) validateDirectory() error {
+	switch {
+	case !q.usesDisk():
+		return nil
+	case strings.TrimSpace(q.Directory) == "":
+		return errors.New("queue.directory is empty: name a folder, or set queue.durability: memory")
+	case strings.HasPrefix(q.Directory, "~"):
+		return fmt.Errorf("queue.directory is %q: only a shell expands ~; write ${env:HOME} or the full path", q.Directory)
+	}
+	return nil
+}
+
+func (q *QueueConfig) validateRingAndDisk() error {
+	if err := errors.Join(
+		within("queue.ring_size", q.RingSize, minRingSize, maxRingSize),
+		within("queue.shards", q.Shards, 0, maxShards),
+	); err != nil {
+		return err
+	}
+	fewest, most := int((q.RingSize+maxShardSize-1)/maxShardSize), int(min(q.RingSize/minShardSize, maxShards))
+	if q.Shards != 0 && (q.Shards < fewest || q.Shards > most) {
+		return fmt.Errorf("queue.shards is %d: a shard holds from %v to %v, so a ring_size of %v needs from %d to %d",
+			q.Shards, minShardSize, maxShardSize, q.RingSize, fewest, most)
+	}
+	return q.validateDiskSize(1)
+}
+
+// validateDiskSize runs again at Start, when the number of signals is known.
+func (q *QueueConfig) validateDiskSize(signals int) error {
+	least := Size(engine.MinDiskSize(int(q.RingSize), signals))
+	if !q.usesDisk() || q.MaxDiskSize >= least {
+		return nil
+	}
+	return fmt.Errorf("queue.max_disk_size is %v: it must be at least %v, to hold a log beside %d × %v of mirrors "+
+		"(ring_size for each signal); raise it, or lower queue.ring_size", q.MaxDiskSize, (least+miB-1)/miB*miB, signals, q.RingSize)
+}
+
+func (q *QueueConfig) validateMetadataKeys() error {
+	if len(q.MetadataKeys) > maxMetadataKeys {
+		return fmt.Errorf("queue.metadata_keys has %d keys: at most %d are allowed", len(q.MetadataKeys), maxMetadataKeys)
+	}
+	var errs []error
+	for i, key := range q.MetadataKeys {
+		if slices.ContainsFunc(q.MetadataKeys[:i], func(earlier string) bool { return strings.EqualFold(earlier, key) }) {
+			errs = append(errs, fmt.Errorf("queue.metadata_keys has %q twice: letter case does not tell keys apart", key))
+		} else if err := destination.ValidateMetadataKey(key); err != nil {
+			errs = append(errs, fmt.Errorf("queue.metadata_keys: %w", err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func within[T int | Size](key string, value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s is %v: it must be from %v to %v", key, value, least, most)
+	}
+	return nil
+}
+
+func positive(key string, value time.Duration) error {
+	if value <= 0 {
+		return fmt.Errorf("%s is %v: it must be above 0", key, value)
+	}
+	return nil
+}
+
+func notNegative[T time.Duration | Size](key string, value T) error {
+	if value < 0 {
+		return fmt.Errorf("%s is %v: it must be 0 or more", key, value)
+	}
+	return nil
+}
+
+func oneOf[K ~string, V ~uint8](key string, value K, allowed map[K]V) error {
+	if _, ok := allowed[value]; !ok {
+		return fmt.Errorf("%s is %q: it must be one of %q", key, value, slices.Sorted(maps.Keys(allowed)))
+	}
+	return nil
+}
