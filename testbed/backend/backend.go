@@ -1,0 +1,224 @@
+// Package backend is an OTLP server that counts what it receives and misbehaves on demand.
+package backend
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/otelcarrier/carrier/testbed/ledger"
+	"github.com/otelcarrier/carrier/testbed/loopback"
+	"github.com/otelcarrier/carrier/testbed/telemetry"
+)
+
+// Protocol is an OTLP transport, by its key in Carrier's config.
+type Protocol string
+
+// The protocols. Both take gzip, zstd and uncompressed protobuf.
+const (
+	GRPC Protocol = "grpc"
+	HTTP Protocol = "http"
+)
+
+// Config describes a backend. Its zero value is a gRPC backend that decodes and keeps every delivery.
+type Config struct {
+	Protocol Protocol
+	// Ledger, if set, hears of every item that the backend takes.
+	Ledger *ledger.Ledger
+	// MaxRequestSize is the transport's limit, after decompression: beyond it gRPC itself answers
+	// RESOURCE_EXHAUSTED, and HTTP 413. The default is 256 MiB.
+	MaxRequestSize int
+	// Cheap suits benchmarks: ids come from [telemetry.Scan], and only totals are kept.
+	Cheap bool
+}
+
+// Request is what the backend knows of one export request.
+type Request struct {
+	Signal    telemetry.Signal
+	IDs       []telemetry.ID
+	Header    http.Header // gRPC metadata too
+	Encoding  string      // "gzip", "zstd" or ""
+	Size      int         // after decompression
+	WireBytes int
+	Time      time.Time // when it came in; in a delivery, when it was taken
+}
+
+// Totals counts requests.
+type Totals struct {
+	Received  int // read whole, whatever the answer
+	Refused   int // by a rule
+	Delivered int
+	WireBytes int64 // of those delivered
+}
+
+// Backend keeps its address for life, through any number of outages. It is safe for concurrent use.
+type Backend struct {
+	config  Config
+	address *loopback.Address
+
+	serving sync.Mutex
+	stop    func() // nil while down
+
+	mu         sync.Mutex
+	rules      []Rule
+	totals     Totals
+	deliveries []Request
+}
+
+// New returns a backend that is down.
+func New(config Config) (*Backend, error) {
+	if config.Protocol == "" {
+		config.Protocol = GRPC
+	}
+	if config.MaxRequestSize == 0 {
+		config.MaxRequestSize = 256 << 20
+	}
+	address, err := loopback.Reserve()
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{config: config, address: address}, nil
+}
+
+// Protocol is the transport that the backend serves.
+func (b *Backend) Protocol() Protocol { return b.config.Protocol }
+
+// Endpoint is the value of an exporter's endpoint key.
+func (b *Backend) Endpoint() string {
+	if b.config.Protocol == HTTP {
+		return "http://" + b.address.String()
+	}
+	return b.address.String()
+}
+
+// Up serves requests.
+func (b *Backend) Up() error {
+	if b.config.Protocol == HTTP {
+		return b.listen(b.serveHTTP)
+	}
+	return b.listen(b.serveGRPC)
+}
+
+// Reset accepts connections only to reset them.
+func (b *Backend) Reset() error { return b.listen(serveResets) }
+
+// Down cuts all connections and refuses new ones.
+func (b *Backend) Down() { _ = b.listen(nil) }
+
+// Close takes the backend down for good.
+func (b *Backend) Close() {
+	b.Down()
+	b.address.Release()
+}
+
+// listen replaces the current server, if any, with the one that serve starts, if any.
+func (b *Backend) listen(serve func(net.Listener) (stop func())) error {
+	b.serving.Lock()
+	defer b.serving.Unlock()
+	if b.stop != nil {
+		b.stop()
+		b.stop = nil
+	}
+	if serve == nil {
+		return nil
+	}
+	listener, err := net.Listen("tcp", b.address.String())
+	if err != nil {
+		return err
+	}
+	stop := serve(listener)
+	b.stop = func() {
+		_ = listener.Close() // a server that has not begun to accept would close it too late
+		stop()
+	}
+	return nil
+}
+
+func serveResets(listener net.Listener) (stop func()) {
+	var accepting sync.WaitGroup
+	accepting.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			_ = conn.(*net.TCPConn).SetLinger(0)
+			_ = conn.Close()
+		}
+	})
+	return accepting.Wait
+}
+
+// SetRules replaces the rules that later requests pass through, in order. With none, the backend is healthy.
+func (b *Backend) SetRules(rules ...Rule) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.rules = rules
+}
+
+// Totals returns the counts so far.
+func (b *Backend) Totals() Totals {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.totals
+}
+
+// Deliveries returns the requests that the backend took, in order.
+func (b *Backend) Deliveries() []Request {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.deliveries)
+}
+
+// receive judges one request, and returns nil if it is delivered.
+func (b *Backend) receive(ctx context.Context, request Request, body []byte) *Refusal {
+	parse := telemetry.Decode
+	if b.config.Cheap {
+		parse = telemetry.Scan
+	}
+	parsed, err := parse(request.Signal, body)
+	if err != nil {
+		return BadRequest.Saying(err.Error())
+	}
+	request.IDs, request.Size, request.Time = parsed.IDs, len(body), time.Now()
+
+	b.mu.Lock()
+	b.totals.Received++
+	rules := b.rules
+	b.mu.Unlock()
+
+	refusal := apply(ctx, rules, request)
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if refusal != nil {
+		b.totals.Refused++
+		return refusal
+	}
+	b.totals.Delivered++
+	b.totals.WireBytes += int64(request.WireBytes)
+	if !b.config.Cheap {
+		request.Time = time.Now()
+		b.deliveries = append(b.deliveries, request)
+	}
+	if b.config.Ledger != nil {
+		b.config.Ledger.Arrive(request.IDs)
+	}
+	return nil
+}
+
+var errUnknownSignal = errors.New("not an OTLP export request")
+
+// signalAt finds the signal whose route is the given one.
+func signalAt(route string, routeOf func(telemetry.Signal) string) (telemetry.Signal, error) {
+	for _, signal := range telemetry.Signals {
+		if routeOf(signal) == route {
+			return signal, nil
+		}
+	}
+	return "", errUnknownSignal
+}

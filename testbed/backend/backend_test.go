@@ -1,0 +1,116 @@
+package backend
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/otelcarrier/carrier/testbed/ledger"
+	"github.com/otelcarrier/carrier/testbed/load"
+	"github.com/otelcarrier/carrier/testbed/telemetry"
+)
+
+func start(t *testing.T, config Config) *Backend {
+	t.Helper()
+	b, err := New(config)
+	require.NoError(t, err)
+	t.Cleanup(b.Close)
+	require.NoError(t, b.Up())
+	return b
+}
+
+func TestGRPC(t *testing.T) {
+	book := new(ledger.Ledger)
+	b := start(t, Config{Ledger: book, MaxRequestSize: 64 << 10})
+	sender := load.Sender{Endpoint: b.Endpoint(), Ledger: book, Headers: []map[string]string{{"tenant": "a"}}}
+	spans := telemetry.Generator{}.Source(telemetry.Traces)
+	send := func(items int) load.Receipt {
+		receipts, err := sender.Send(t.Context(), spans.Cut(items).Items(items))
+		require.NoError(t, err)
+		require.Len(t, receipts, 1)
+		return receipts[0]
+	}
+
+	sent := send(10)
+	require.NoError(t, sent.Err)
+	delivery := b.Deliveries()[0]
+	assert.Equal(t, sent.IDs, delivery.IDs)
+	assert.Equal(t, sent.Size, delivery.WireBytes)
+	assert.Equal(t, "a", delivery.Header.Get("tenant"))
+
+	assert.Equal(t, codes.ResourceExhausted, status.Code(send(1000).Err))
+	b.SetRules(When(WithHeader("tenant", "a"), Refuse(Throttled)))
+	assert.Len(t, status.Convert(send(10).Err).Details(), 1, "RetryInfo")
+	b.SetRules(When(WithHeader("tenant", "b"), Hang()))
+	b.Down()
+	assert.Equal(t, codes.Unavailable, status.Code(send(10).Err))
+	require.NoError(t, b.Reset())
+	assert.Equal(t, codes.Unavailable, status.Code(send(10).Err))
+	require.NoError(t, b.Up())
+	require.NoError(t, send(10).Err)
+
+	assert.Equal(t, ledger.Report{Offered: 1050, Acknowledged: 20, Arrived: 20}, book.Report())
+}
+
+func TestHTTP(t *testing.T) {
+	b := start(t, Config{Protocol: HTTP, MaxRequestSize: 64 << 10})
+	post := func(items int, encoding string) (sent telemetry.Request, wireBytes, code int, header http.Header) {
+		sent, _ = telemetry.Generator{}.Source(telemetry.Logs).Cut(items)()
+		var body bytes.Buffer
+		compressor, err := codecs[encoding].Compress(&body)
+		require.NoError(t, err)
+		_, err = compressor.Write(sent.Body)
+		require.NoError(t, err)
+		require.NoError(t, compressor.Close())
+		wireBytes = body.Len()
+
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, b.Endpoint()+"/v1/logs", &body)
+		require.NoError(t, err)
+		request.Header.Set("Content-Encoding", encoding)
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		_, err = io.Copy(io.Discard, response.Body)
+		require.NoError(t, err)
+		return sent, wireBytes, response.StatusCode, response.Header
+	}
+
+	for i, encoding := range []string{"gzip", "zstd"} {
+		sent, wireBytes, code, _ := post(10, encoding)
+		require.Equal(t, http.StatusOK, code)
+		delivery := b.Deliveries()[i]
+		assert.Equal(t, sent.IDs, delivery.IDs)
+		assert.Equal(t, wireBytes, delivery.WireBytes)
+		assert.Equal(t, encoding, delivery.Encoding)
+	}
+	_, _, code, _ := post(1000, "gzip")
+	assert.Equal(t, http.StatusRequestEntityTooLarge, code)
+
+	b.SetRules(Refuse(Throttled))
+	_, _, code, header := post(10, "gzip")
+	assert.Equal(t, http.StatusTooManyRequests, code)
+	assert.Equal(t, "1", header.Get("Retry-After"))
+	assert.Equal(t, 2, b.Totals().Delivered)
+}
+
+func TestRates(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		capacity, began := Capacity(1000), time.Now()
+		for range 4 {
+			require.Nil(t, capacity(t.Context(), Request{IDs: make([]telemetry.ID, 500)}))
+		}
+		assert.InDelta(t, 2, time.Since(began).Seconds(), 0.06)
+
+		throttle := Throttle(1)
+		assert.Nil(t, throttle(t.Context(), Request{}))
+		assert.Equal(t, &Throttled, throttle(t.Context(), Request{}))
+	})
+}

@@ -1,0 +1,96 @@
+package collector
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/otelcarrier/carrier/testbed/backend"
+	"github.com/otelcarrier/carrier/testbed/telemetry"
+)
+
+// Settings is Collector config in its flat form: a key is a path such as "queue::policy", and a value is YAML.
+// No key may be a prefix of another.
+type Settings map[string]string
+
+// With returns the settings with others laid over them.
+func (s Settings) With(others ...Settings) Settings {
+	merged := Settings{}
+	maps.Copy(merged, s)
+	for _, other := range others {
+		maps.Copy(merged, other)
+	}
+	return merged
+}
+
+// Under returns the settings moved below a path.
+func (s Settings) Under(path string) Settings {
+	moved := Settings{}
+	for key, value := range s {
+		moved[path+"::"+key] = value
+	}
+	return moved
+}
+
+// YAML returns the settings as a config file.
+func (s Settings) YAML() []byte {
+	var text []byte
+	for _, key := range slices.Sorted(maps.Keys(s)) {
+		text = fmt.Appendf(text, "%s: %s\n", key, s[key])
+	}
+	return text
+}
+
+// Client returns the keys that point an OTLP client at a backend. Stock exporters take them as they are.
+func Client(to *backend.Backend) Settings {
+	return Settings{"endpoint": strconv.Quote(to.Endpoint()), "tls::insecure": "true"}
+}
+
+// Config describes a collector in which the OTLP receiver feeds one exporter.
+type Config struct {
+	Binary string
+	// Dir is an existing folder for the config file and the log.
+	Dir string
+	// Exporter is the exporter's component id, such as "carrier", and ExporterSettings its keys.
+	Exporter         string
+	ExporterSettings Settings
+	// Signals get a pipeline each. The default is all of them.
+	Signals []telemetry.Signal
+	// Extra is laid over the whole config. Extensions that it configures are enabled.
+	Extra Settings
+}
+
+// IncludeMetadata, in [Config.Extra], makes the receiver pass its clients' headers on.
+var IncludeMetadata = Settings{"receivers::otlp::protocols::grpc::include_metadata": "true"}
+
+func (c *Collector) settings() Settings {
+	all := Settings{
+		"receivers::otlp::protocols::grpc::endpoint":              strconv.Quote(c.Endpoint()),
+		"receivers::otlp::protocols::grpc::max_recv_msg_size_mib": "64",
+		"service::telemetry::metrics::readers": fmt.Sprintf("[{pull: {exporter: {prometheus: {host: 127.0.0.1, port: %d, "+
+			"without_scope_info: true, without_type_suffix: true, without_units: true}}}}]", c.metrics.Port()),
+	}.With(c.ExporterSettings.Under("exporters::"+c.Exporter), c.Extra)
+	if len(c.ExporterSettings) == 0 {
+		all["exporters::"+c.Exporter] = "{}"
+	}
+
+	signals := c.Signals
+	if signals == nil {
+		signals = telemetry.Signals
+	}
+	for _, signal := range signals {
+		all["service::pipelines::"+string(signal)+"::receivers"] = "[otlp]"
+		all["service::pipelines::"+string(signal)+"::exporters"] = "[" + c.Exporter + "]"
+	}
+
+	extensions := map[string]bool{}
+	for key := range c.Extra {
+		if path := strings.Split(key, "::"); path[0] == "extensions" && len(path) > 1 {
+			extensions[path[1]] = true
+		}
+	}
+	all["service::extensions"] = "[" + strings.Join(slices.Sorted(maps.Keys(extensions)), ", ") + "]"
+	return all
+}

@@ -1,0 +1,44 @@
+package collector
+
+import (
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// DieWithParent makes the kernel kill a child if this process ends without doing so.
+func DieWithParent(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}
+
+// UsageOf measures a running process.
+func UsageOf(pid int) (Usage, error) {
+	// The process's CPU clock, as clock_getcpuclockid(3) names it, counts nanoseconds; /proc counts ticks of 10 ms.
+	var cpu unix.Timespec
+	if err := unix.ClockGettime(int32(^pid<<3|2), &cpu); err != nil {
+		return Usage{}, err
+	}
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return Usage{}, err
+	}
+	// Not getrusage(2), whose peak includes that of the parent before the exec.
+	status, err := proc.NewStatus()
+	if err != nil {
+		return Usage{}, err
+	}
+	io, err := proc.IO()
+	if err != nil {
+		return Usage{}, err
+	}
+	descriptors, err := proc.FileDescriptorsLen()
+	return Usage{
+		CPU:         time.Duration(cpu.Nano()),
+		PeakRSS:     int64(status.VmHWM),
+		DiskWritten: int64(io.WriteBytes),
+		Descriptors: descriptors,
+	}, err
+}

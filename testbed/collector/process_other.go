@@ -1,0 +1,17 @@
+//go:build !linux
+
+package collector
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+)
+
+// DieWithParent needs Linux. Elsewhere a child outlives a parent that ends without killing it.
+func DieWithParent(*exec.Cmd) {}
+
+// UsageOf needs Linux.
+func UsageOf(int) (Usage, error) {
+	return Usage{}, fmt.Errorf("measuring a process needs Linux: %w", errors.ErrUnsupported)
+}
