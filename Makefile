@@ -40,7 +40,7 @@ run: $(COLLECTOR)
 	@echo "Carrier takes OTLP on 127.0.0.1:4317 (gRPC) and 127.0.0.1:4318 (HTTP), and queues it in ./data."
 	@echo "Send it a span from another terminal, and the built-in backend prints it here:"
 	@echo
-	@echo "  curl --json @examples/span.json http://127.0.0.1:4318/v1/traces"
+	@echo "  curl -H 'Content-Type: application/json' -d @examples/span.json http://127.0.0.1:4318/v1/traces"
 	@echo
 	$(COLLECTOR) --config examples/local.yaml
 

@@ -1,7 +1,7 @@
 # What `make run` starts. It needs no outside service: Carrier sends to a second
 # receiver in the same process, which prints what arrives.
 #
-#   curl --json @examples/span.json http://127.0.0.1:4318/v1/traces
+#   curl -H 'Content-Type: application/json' -d @examples/span.json http://127.0.0.1:4318/v1/traces
 #   curl -s http://localhost:8888/metrics | grep carrier
 receivers:
   otlp:
@@ -12,15 +12,13 @@ receivers:
         endpoint: 127.0.0.1:4318
   otlp/backend:
     protocols:
-      grpc:
-        endpoint: 127.0.0.1:14317
+      http:
+        endpoint: 127.0.0.1:14318
 
 exporters:
   carrier:
-    grpc:
-      endpoint: 127.0.0.1:14317
-      tls:
-        insecure: true
+    http:
+      endpoint: http://127.0.0.1:14318
     queue:
       directory: ./data
   debug:
