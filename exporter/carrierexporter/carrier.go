@@ -85,7 +85,7 @@ func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
 		}
 	}()
 
-	if c.telemetry, err = newTelemetry(c.set, len(c.cfg.Queue.MetadataKeys) > 0); err != nil {
+	if c.telemetry, err = newTelemetry(c.set, c.cfg); err != nil {
 		return err
 	}
 	c.destination, err = destination.New(c.cfg.Destination, destination.Settings{

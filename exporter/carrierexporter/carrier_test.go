@@ -149,9 +149,10 @@ func TestStartWarnsOfOrphansOnly(t *testing.T) {
 		logs.All()[0].ContextMap()["command"])
 }
 
+// The backend is down, so that what it would allocate is left out.
 func BenchmarkConsumeTraces(b *testing.B) {
-	cfg, err := load("{exporter: {nop: {}}, queue: {directory: '" + b.TempDir() + "'}}")
-	require.NoError(b, err)
+	cfg := newBackend(b, down).config(b, b.TempDir(),
+		"{queue: {ring_size: 16MiB}, batch: {flush_timeout: 200ms}, retry_on_failure: {initial_interval: 1m, max_interval: 1m}}")
 	exp, err := NewFactory().CreateTraces(b.Context(), settings(""), cfg)
 	require.NoError(b, err)
 	require.NoError(b, exp.Start(b.Context(), newTestHost()))

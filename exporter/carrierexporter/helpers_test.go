@@ -58,7 +58,7 @@ func load(documents ...string) (*Config, error) {
 	return cfg.(*Config), confmap.Validate(cfg)
 }
 
-func mustLoad(t *testing.T, documents ...string) *Config {
+func mustLoad(t testing.TB, documents ...string) *Config {
 	t.Helper()
 	cfg, err := load(documents...)
 	require.NoError(t, err)
@@ -223,7 +223,7 @@ type backend struct {
 	taken   []request
 }
 
-func newBackend(t *testing.T, first reply) *backend {
+func newBackend(t testing.TB, first reply) *backend {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	b := &backend{address: listener.Addr().String(), reply: first}
@@ -238,7 +238,7 @@ func newBackend(t *testing.T, first reply) *backend {
 }
 
 // config sends to the backend without long waits.
-func (b *backend) config(t *testing.T, directory string, more ...string) *Config {
+func (b *backend) config(t testing.TB, directory string, more ...string) *Config {
 	t.Helper()
 	return mustLoad(t, append([]string{
 		"grpc: {endpoint: '" + b.address + "', tls: {insecure: true}}",

@@ -36,6 +36,12 @@ attributes:
     description: Why the items were lost.
     type: string
     enum: [overwritten, expired, damaged, rejected, refused, shutdown]
+  server.address:
+    description: The host of a `grpc` or `http` destination.
+    type: string
+  server.port:
+    description: Its port, if the endpoint states one.
+    type: int
   tenant:
     description: The values of `metadata_keys`, or `(none)`. The first 100 tenants of a signal are named; the rest share `(other)`.
     type: string
@@ -43,6 +49,9 @@ attributes:
     description: Where the items wait.
     type: string
     enum: [ring, log]
+  url.path:
+    description: The path that an `http` destination posts to.
+    type: string
 
 telemetry:
   metrics:
@@ -265,54 +274,54 @@ telemetry:
       stability: alpha
       description: Number of log records given up, as dead letters or dropped.
       unit: "{record}"
-      attributes: [exporter]
+      attributes: [exporter, server.address, server.port, url.path]
       sum: {value_type: int, monotonic: true, async: true}
     exporter_send_failed_metric_points:
       enabled: true
       stability: alpha
       description: Number of metric points given up, as dead letters or dropped.
       unit: "{datapoint}"
-      attributes: [exporter]
+      attributes: [exporter, server.address, server.port, url.path]
       sum: {value_type: int, monotonic: true, async: true}
     exporter_send_failed_profile_samples:
       enabled: true
       stability: development
       description: Number of profile samples given up, as dead letters or dropped.
       unit: "{sample}"
-      attributes: [exporter]
+      attributes: [exporter, server.address, server.port, url.path]
       sum: {value_type: int, monotonic: true, async: true}
     exporter_send_failed_spans:
       enabled: true
       stability: alpha
       description: Number of spans given up, as dead letters or dropped.
       unit: "{span}"
-      attributes: [exporter]
+      attributes: [exporter, server.address, server.port, url.path]
       sum: {value_type: int, monotonic: true, async: true}
     exporter_sent_log_records:
       enabled: true
       stability: alpha
       description: Number of log records that the backend took.
       unit: "{record}"
-      attributes: [exporter]
+      attributes: [exporter, server.address, server.port, url.path]
       sum: {value_type: int, monotonic: true, async: true}
     exporter_sent_metric_points:
       enabled: true
       stability: alpha
       description: Number of metric points that the backend took.
       unit: "{datapoint}"
-      attributes: [exporter]
+      attributes: [exporter, server.address, server.port, url.path]
       sum: {value_type: int, monotonic: true, async: true}
     exporter_sent_profile_samples:
       enabled: true
       stability: development
       description: Number of profile samples that the backend took.
       unit: "{sample}"
-      attributes: [exporter]
+      attributes: [exporter, server.address, server.port, url.path]
       sum: {value_type: int, monotonic: true, async: true}
     exporter_sent_spans:
       enabled: true
       stability: alpha
       description: Number of spans that the backend took.
       unit: "{span}"
-      attributes: [exporter]
+      attributes: [exporter, server.address, server.port, url.path]
       sum: {value_type: int, monotonic: true, async: true}

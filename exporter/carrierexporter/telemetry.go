@@ -33,11 +33,13 @@ type telemetry struct {
 type signalTelemetry struct {
 	// The stock exporters have these instruments once for each signal.
 	sent, sendFailed, enqueueFailed metric.Int64Observable
+	// endpoint holds the attributes of sent and sendFailed.
+	endpoint metric.MeasurementOption
 	// The attributes of an attempt's measurements.
 	waited, delivered, failed metric.MeasurementOption
 }
 
-func newTelemetry(set exporter.Settings, perTenant bool) (*telemetry, error) {
+func newTelemetry(set exporter.Settings, cfg *Config) (*telemetry, error) {
 	b, err := metadata.NewTelemetryBuilder(set.TelemetrySettings)
 	if err != nil {
 		return nil, err
@@ -55,12 +57,13 @@ func newTelemetry(set exporter.Settings, perTenant bool) (*telemetry, error) {
 	} {
 		t.signals[signal] = signalTelemetry{
 			sent: stock[0], sendFailed: stock[1], enqueueFailed: stock[2],
+			endpoint:  metric.WithAttributes(append(endpointAttributes(&cfg.Destination, signal), t.exporter)...),
 			waited:    t.attributes(signal),
 			delivered: t.attributes(signal, attribute.String("outcome", "success")),
 			failed:    t.attributes(signal, attribute.String("outcome", "failure")),
 		}
 	}
-	if perTenant {
+	if len(cfg.Queue.MetadataKeys) > 0 {
 		t.tenants = newTenantLedger()
 	}
 	return t, nil
@@ -120,8 +123,8 @@ func (t *telemetry) observe(o metric.Observer, stats engine.Stats) {
 	o.ObserveInt64(t.ExporterCarrierEvictedDeadLetterItems, stats.DeadLettersEvicted, component)
 	for signal, s := range stats.Signals {
 		stock := &t.signals[signal]
-		o.ObserveInt64(stock.sent, s.Delivered, component)
-		o.ObserveInt64(stock.sendFailed, givenUp(s.Totals), component)
+		o.ObserveInt64(stock.sent, s.Delivered, stock.endpoint)
+		o.ObserveInt64(stock.sendFailed, givenUp(s.Totals), stock.endpoint)
 		o.ObserveInt64(stock.enqueueFailed, s.Refused, component)
 		t.observeSignal(o, signal, s)
 		if t.tenants != nil {

@@ -100,7 +100,7 @@ func (s scrape) assertAccounting(t *testing.T) {
 
 func TestEveryFigureHasItsMetric(t *testing.T) {
 	set, collect := scraped(t)
-	tel, err := newTelemetry(set, true)
+	tel, err := newTelemetry(set, mustLoad(t, toHTTP, keyList(1)))
 	require.NoError(t, err)
 	totals := engine.Totals{
 		Accepted: 1, Recovered: 2, Delivered: 3, DeadLettered: 4, Spilled: 5, Replayed: 6, Retries: 7,
@@ -159,6 +159,20 @@ func TestEveryFigureHasItsMetric(t *testing.T) {
 	assert.Empty(t, collect()["queue_size"])
 }
 
+func TestEndpointAttributes(t *testing.T) {
+	for document, want := range map[string]string{
+		toGRPC: "server.address=backend.invalid,server.port=4317",
+		"grpc: {endpoint: 'dns:///backend.invalid:4317'}": "server.address=dns:///backend.invalid:4317",
+		toHTTP: "server.address=backend.invalid,server.port=4318,url.path=/v1/logs",
+		"http: {endpoint: 'https://user:secret@a.invalid/otlp/?key=secret'}":           "server.address=a.invalid,url.path=/otlp/v1/logs",
+		"http: {endpoint: 'https://a.invalid', logs_endpoint: 'https://b.invalid/in'}": "server.address=b.invalid,url.path=/in",
+		"exporter: {nop: {}}": "",
+	} {
+		attrs := attribute.NewSet(endpointAttributes(&mustLoad(t, document).Destination, otlpwire.Logs)...)
+		assert.Equal(t, want, attrs.Encoded(attribute.DefaultEncoder()), document)
+	}
+}
+
 func TestAccountingFromMetricsAlone(t *testing.T) {
 	b, directory := newBackend(t, up), t.TempDir()
 	set, collect := scraped(t)
@@ -209,8 +223,8 @@ func TestAccountingFromMetricsAlone(t *testing.T) {
 	assert.Equal(t, round, s.sum("carrier_queued_items"))
 
 	b.setReply(up)
-	s = await("carrier_delivered_items", round)
-	assert.Zero(t, s.sum("queue_size"))
+	await("carrier_delivered_items", round)
+	await("queue_size", 0)
 }
 
 func TestRefusedItemsAreEnqueueFailures(t *testing.T) {
