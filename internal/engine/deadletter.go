@@ -95,12 +95,12 @@ func (d *deadLetters) write(e *Engine) {
 
 // append evicts the oldest letters until at most keep bytes are left, and then writes new ones.
 func (d *deadLetters) append(e *Engine, letters []*letter, keep int64) (written int, evicted int64, err error) {
-	for d.store.Usage().Disk > keep {
-		_, items, err := d.store.Evict()
+	for more := true; more && d.store.Usage().Disk > keep+logstore.Overhead; {
+		segment, items, err := d.store.Evict()
 		if err != nil {
 			return 0, evicted, err
 		}
-		evicted += items
+		more, evicted = segment != 0, evicted+items
 	}
 	batches := make([]logstore.Batch, len(letters))
 	for i, t := range letters {

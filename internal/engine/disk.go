@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
@@ -88,35 +89,43 @@ func (l *lane) overShare() bool {
 	return true
 }
 
-// makeRoom has the largest lane evict its oldest segment, if the policy allows, and reports whether room is coming.
+// makeRoom reports whether the policy will make room for a spill of some bytes.
 func (e *Engine) makeRoom(cost int64) bool {
-	if e.set.Policy != Overwrite || cost > e.logCapacity() || e.now.Before(e.disk.evictAt) {
+	// What running jobs have reserved can be evicted once it is written.
+	return e.set.Policy == Overwrite && cost <= e.logCapacity() && (e.evict() || e.disk.jobs > 0 && !e.diskStalled())
+}
+
+// evict has the largest lane delete its oldest segment, and reports whether one is going.
+// They go one at a time, so that no more is dropped than is needed.
+func (e *Engine) evict() bool {
+	if !e.due(e.disk.evictAt) {
 		return false
 	}
 	var largest *lane
-	for _, q := range e.queues {
-		for _, l := range q.lanes {
-			if l.log.evict || l.log.evicting {
-				return e.now.Sub(l.log.since) < diskPatience || !l.log.busy
-			}
-			if l.log.usage.Disk > 0 && (largest == nil || l.log.usage.Disk > largest.log.usage.Disk) {
-				largest = l
-			}
+	for l := range e.lanes {
+		if l.log.evict || l.log.evicting {
+			return !l.logStalled()
+		}
+		if l.log.usage.Disk > logstore.Overhead && (largest == nil || l.log.usage.Disk > largest.log.usage.Disk) {
+			largest = l
 		}
 	}
-	if largest == nil {
-		return e.disk.jobs > 0 // what they have reserved can be evicted once it is written
+	if largest != nil {
+		largest.log.evict, largest.changed = true, true
 	}
-	largest.log.evict, largest.changed = true, true
-	return true
+	return largest != nil
 }
+
+func (e *Engine) diskStalled() bool { return e.now.Sub(e.disk.progressAt) >= diskPatience }
 
 func (l *lane) finishEviction(j *logJob) {
 	e := l.engine
 	l.log.evicting, l.log.evicted = false, max(l.log.evicted, j.evicted)
 	e.disk.roomChanged = true
-	if j.evictErr != nil {
+	if j.evicted == 0 {
 		e.disk.evictAt = e.now.Add(diskRetry)
+	}
+	if j.evictErr != nil {
 		e.noteDiskTrouble(j.evictErr)
 	}
 	if j.evictedItems > 0 {
@@ -129,7 +138,7 @@ func (l *lane) finishEviction(j *logJob) {
 func (l *lane) failWrite(err error) {
 	e := l.engine
 	e.noteDiskTrouble(err)
-	if !vfs.IsFull(err) || !e.makeRoom(0) {
+	if !vfs.IsFull(err) || e.set.Policy != Overwrite || !e.evict() {
 		l.log.writeAt = e.now.Add(diskRetry)
 	}
 }

@@ -21,11 +21,7 @@ type lane struct {
 	ring   Tier
 	log    laneLog
 	window *delivery.Window[*batch]
-
-	// Under FreshFirst.
-	replaying int // attempts under way for stored batches
-	liveRun   int // held batches begun since the last stored one
-	liveAt    time.Time
+	freshness
 
 	totals      Totals
 	lastFailure string
@@ -40,7 +36,8 @@ type lane struct {
 func newLane(q *queue, folder string) *lane {
 	e := q.engine
 	l := &lane{
-		engine: e, queue: q, folder: folder, usedAt: e.now, liveAt: e.now, changed: true,
+		engine: e, queue: q, folder: folder, usedAt: e.now, changed: true,
+		freshness: freshness{replaySenders: 1, liveAt: e.now},
 		window: delivery.New[*batch](delivery.Settings{
 			Senders: e.set.Senders, Strict: q.order == Strict, Divisible: q.signal.Divisible(),
 			BatchSize: q.batchSize, Retry: e.set.Retry,

@@ -48,13 +48,31 @@ func (e *Engine) pass() {
 	// A lane can change after its turn: by a drop, an eviction or a change of phase.
 	roomChanged := e.disk.roomChanged
 	e.disk.roomChanged = false
+	for l := range e.lanes {
+		if l.changed = l.changed || roomChanged && l.wants&diskRoom != 0; l.changed {
+			e.wakeAt = e.now
+		}
+	}
+}
+
+// lanes yields the lanes of every signal.
+func (e *Engine) lanes(yield func(*lane) bool) {
 	for _, q := range e.queues {
 		for _, l := range q.lanes {
-			if l.changed = l.changed || roomChanged && l.wants&diskRoom != 0; l.changed {
-				e.wakeAt = e.now
+			if !yield(l) {
+				return
 			}
 		}
 	}
+}
+
+func (e *Engine) anyLane(match func(*lane) bool) bool {
+	for l := range e.lanes {
+		if match(l) {
+			return true
+		}
+	}
+	return false
 }
 
 func (e *Engine) drainRings() {

@@ -10,11 +10,32 @@ import (
 )
 
 // Under FreshFirst, the backlog gets a turn after liveTurns live batches. While live data has
-// come within liveTime, it gets few senders, so that live data never queues behind much of it.
+// come within liveTime, the backlog gets only as many senders as keep a request under liveDelay,
+// so that live data never queues behind much of it at the backend.
 const (
 	liveTurns = 3
 	liveTime  = 2 * time.Second
+	liveDelay = 400 * time.Millisecond
 )
+
+// freshness is the state of FreshFirst.
+type freshness struct {
+	replaying     int // attempts under way for stored batches
+	replaySenders int // how many there may be beside live data
+	liveRun       int // held batches begun since the last stored one
+	liveAt        time.Time
+}
+
+// replayed adjusts the backlog's senders to how long one of its requests took.
+func (f *freshness) replayed(took time.Duration, senders int) {
+	f.replaying--
+	if took < liveDelay {
+		f.replaySenders++
+	} else {
+		f.replaySenders /= 2
+	}
+	f.replaySenders = max(min(f.replaySenders, senders/2), 1)
+}
 
 type work = delivery.Work[*batch]
 
@@ -31,7 +52,7 @@ func (l *lane) Take(pile delivery.Pile) (work, bool) {
 	if pile == delivery.Aside {
 		return l.takeStored(logstore.Aside)
 	}
-	e, live := l.engine, l.nextLive()
+	live := l.nextLive()
 	switch {
 	case !l.replayable(logstore.Unread):
 	case l.queue.order != FreshFirst:
@@ -39,7 +60,7 @@ func (l *lane) Take(pile delivery.Pile) (work, bool) {
 		if l.queue.order == Strict || live == nil || live.caller == nil {
 			return l.takeStored(logstore.Unread)
 		}
-	case live == nil && l.replaying >= max(e.set.Senders/4, 1) && !l.due(l.liveAt.Add(liveTime)):
+	case live == nil && l.replaying >= l.replaySenders && !l.due(l.liveAt.Add(liveTime)):
 		return work{}, false
 	case live == nil || l.liveRun >= liveTurns && l.replaying == 0:
 		if w, ok := l.takeStored(logstore.Unread); ok {

@@ -13,6 +13,9 @@ import (
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
+// evictionTime is about how long it takes to delete a segment.
+const evictionTime = 100 * time.Millisecond
+
 type piece = delivery.Piece[*batch]
 
 // dispatch starts the attempts that the lane's window asks for, while there are senders.
@@ -42,6 +45,7 @@ type attempt struct {
 	metadata map[string][]string
 	parts    []part
 	replay   bool
+	began    time.Time
 
 	body    []byte
 	rawSize int
@@ -59,7 +63,7 @@ type part struct {
 
 func (l *lane) begin(p *piece) {
 	e, b := l.engine, p.Batch
-	a := &attempt{piece: p, signal: l.queue.signal, metadata: l.metadata, replay: b.stored != nil}
+	a := &attempt{piece: p, signal: l.queue.signal, metadata: l.metadata, replay: b.stored != nil, began: e.now}
 	if a.replay {
 		l.replaying++
 		for entry, r := range b.entries(p.Range) {
@@ -166,19 +170,15 @@ func (l *lane) finish(a *attempt) {
 	l.queue.sending--
 	l.changed = true
 	if a.replay {
-		l.replaying--
+		l.replayed(e.now.Sub(a.began), e.set.Senders)
 	}
 	_, damaged := errors.AsType[*format.Damage](a.err)
 	switch {
 	case e.sends.Err() != nil && (a.err != nil || a.outcome.Verdict != destination.Delivered):
 		l.window.Return(p, e.now) // cut short by shutdown, which says nothing about it
 	case damaged || errors.Is(a.err, errUndecodable):
-		l.window.Return(p, e.now)
-		// It may only have been evicted, which sweep will find once the eviction has been reported.
-		if l.log.evicting {
-			return
-		}
-		if !l.sweep() {
+		// It may only have been evicted, which sweep finds once the eviction has been reported.
+		if l.window.Return(p, e.now.Add(evictionTime)); !l.log.evicting && !l.sweep() {
 			l.window.Cut(p, a.damaged)
 			l.drop(b, a.damaged, Damaged, a.err.Error())
 		}

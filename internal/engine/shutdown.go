@@ -78,17 +78,6 @@ func (e *Engine) stepShutdown() {
 	}
 }
 
-func (e *Engine) anyLane(match func(*lane) bool) bool {
-	for _, q := range e.queues {
-		for _, l := range q.lanes {
-			if match(l) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // stop is the loop's last act.
 func (e *Engine) stop() {
 	for _, q := range e.queues {

@@ -113,6 +113,7 @@ func (s *simulation) run() {
 	s.heal()
 	s.answer(nil)
 	s.puts.Wait()
+	s.pass(s.set.BlockTimeout) // a batch can outlast its caller by this much
 	s.awaitEmpty()
 	s.judge()
 }
@@ -231,6 +232,7 @@ func (s *simulation) interrupt() {
 		s.crash(s.fs.PowerLoss)
 		s.excuse(func(it item) bool { return s.faulted || it.ackedAt.After(safe) })
 		s.faulted, s.syncFailed = false, false
+		s.diskLimit += s.fs.Footprint() / 4 // deleted segments can come back
 	}
 	s.heal()
 	s.fs.SetCapacity(1 << 40)
@@ -278,7 +280,8 @@ func (s *simulation) judge() {
 	}
 	require.LessOrEqual(s, int64(len(missing)), allowed+max(totals.DeadLettered-int64(len(dead)), 0))
 
-	if s.ordered && len(s.excused) == 0 {
+	// A crash can bring back what was overwritten, after later data has gone out.
+	if s.ordered && len(s.excused) == 0 && (!s.duplicates || s.set.Policy != Overwrite) {
 		s.arrivals = slices.DeleteFunc(s.arrivals, func(id int) bool { return s.items[id].lane.signal != otlpwire.Metrics })
 		s.requireInOrder()
 	}
