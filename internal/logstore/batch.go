@@ -3,6 +3,7 @@ package logstore
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
 	"path/filepath"
@@ -29,7 +30,7 @@ var le = binary.LittleEndian
 // Meta describes a batch. The log itself reads only Items, which is at least 1.
 type Meta struct {
 	Key            string // its lane
-	Note           string // why it is a dead letter
+	Note           string // why it is a dead letter; Append cuts it to MaxText
 	Signal, Codec  uint8
 	Items, RawSize int
 	Oldest, Newest int64 // when its items were accepted, in Unix nanoseconds
@@ -41,7 +42,15 @@ type Batch struct {
 	Body []byte
 }
 
-// Cost returns the most that appending the batch adds to a log's Size.
+func (b Batch) check() error {
+	if b.Items < 1 || b.RawSize < 0 || max(b.Items, b.RawSize, len(b.Body)) > math.MaxInt32 || len(b.Key) > MaxText {
+		return fmt.Errorf("a batch of %d items, %d bytes (%d raw) and a key of %d bytes cannot be stored",
+			b.Items, len(b.Body), b.RawSize, len(b.Key))
+	}
+	return nil
+}
+
+// Cost returns the most that appending the batch adds to Usage.Disk, beside an empty log's Overhead.
 func (b Batch) Cost() int64 {
 	return vfs.Footprint(format.PreambleSize+b.headerSize()+int64(len(b.Body))) + directoryEntrySize
 }
@@ -64,8 +73,9 @@ type Entry struct {
 // Segment returns the number of the entry's segment.
 func (e Entry) Segment() uint64 { return e.segment.number }
 
-func (e Entry) span() span { return span{e.first + int64(e.Lo), e.first + int64(e.Hi)} }
-func (e Entry) end() int64 { return e.offset + e.headerSize() + int64(e.BodySize) }
+func (e Entry) path() string { return filepath.Join(e.dir, e.segment.String()) }
+func (e Entry) span() span   { return span{e.first + int64(e.Lo), e.first + int64(e.Hi)} }
+func (e Entry) end() int64   { return e.offset + e.headerSize() + int64(e.BodySize) }
 
 func (e Entry) appendHeader(b []byte) []byte {
 	start := len(b)
@@ -115,7 +125,7 @@ func (n segmentName) parseHeader(b []byte, offset int64) (e Entry, ok bool) {
 // Read returns the whole body of an entry's batch. The error is a *format.Damage if
 // the body is lost for good; any other error may pass.
 func Read(fsys vfs.FS, e Entry) ([]byte, error) {
-	damage := &format.Damage{Path: filepath.Join(e.dir, e.segment.String()), Offset: e.offset, Items: e.Hi - e.Lo}
+	damage := &format.Damage{Path: e.path(), Offset: e.offset, Items: e.Hi - e.Lo}
 	f, err := fsys.Open(damage.Path, vfs.Read)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, damage

@@ -9,7 +9,7 @@ import (
 // The cursor is overwritten in place and never synced: losing it costs only duplicates.
 //
 //	preamble │ sum (4) │ length (4) │ for each segment listed, as uvarints:
-//	number, first, previous, items, span count, and each done span's lo and hi
+//	number, first, previous, items, closed (0 or 1), span count, and each done span's lo and hi
 //
 // It lists the segments that are partly done, and those whose item count no later name gives.
 const (
@@ -20,23 +20,52 @@ const (
 
 // progress is what the cursor says of one segment.
 type progress struct {
-	items int64
-	done  spans
+	items  int64
+	closed bool // the count is final
+	done   spans
 }
 
-func encodeCursor(segments []*segment) []byte {
+// resume applies the cursor to a segment whose items were counted by name, or else measured.
+func (s *segment) resume(p progress, counted bool) {
+	s.exact = counted || p.closed
+	// Items that the cursor knows and the file lacks are kept, to be reported as damage.
+	var missing spans
+	if !counted {
+		missing.add(span{s.items, p.items})
+		if p.closed {
+			s.items = min(s.items, p.items) // the rest is an append that failed
+		}
+	}
+	// A cursor that calls items done which are not there is not believed about those that are.
+	if len(p.done) > 0 && p.done[len(p.done)-1].hi > s.items {
+		missing, p.done = missing.without(p.done), nil
+	}
+	s.items += missing.count()
+	s.done, s.piles[Unread] = p.done, spans{{0, s.items}}.without(p.done)
+}
+
+func (l *Log) encodeCursor() []byte {
 	b := append(format.Preamble(format.Version), make([]byte, 8)...)
-	for i, s := range segments {
-		if len(s.done) == 0 && i+1 < len(segments) && segments[i+1].continues(s.segmentName) {
+	for i, s := range l.segments {
+		if len(s.done) == 0 && l.counted(i) {
 			continue
 		}
-		for _, v := range [...]uint64{s.number, s.first, s.previous, uint64(s.items), uint64(len(s.done))} {
+		closed := uint64(1)
+		if s == l.active {
+			closed = 0
+		}
+		for _, v := range [...]uint64{s.number, s.first, s.previous, uint64(s.items), closed, uint64(len(s.done))} {
 			b = binary.AppendUvarint(b, v)
 		}
 		for _, sp := range s.done {
 			b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(sp.lo)), uint64(sp.hi))
 		}
 	}
+	return sealCursor(b)
+}
+
+// sealCursor fills in the length and the sum.
+func sealCursor(b []byte) []byte {
 	le.PutUint32(b[cursorHeaderSize-4:], uint32(len(b)-cursorHeaderSize))
 	le.PutUint32(b[format.PreambleSize:], format.Sum(0, b[cursorHeaderSize-4:]))
 	return b
@@ -62,7 +91,7 @@ func parseCursor(b []byte) map[segmentName]progress {
 	for sound && len(b) > 0 {
 		name, items := segmentName{next(), next(), next()}, next()
 		sound = sound && items < maxSegmentItems
-		p := progress{items: int64(items)}
+		p := progress{items: int64(items), closed: next() == 1}
 		for n, from := next(), uint64(0); sound && n > 0; n-- {
 			lo, hi := next(), next()
 			sound = sound && from <= lo && lo < hi && hi <= items

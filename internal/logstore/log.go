@@ -15,7 +15,8 @@ import (
 // Overhead is what a log takes beyond its batches: a directory and a cursor.
 const Overhead = 2 * vfs.BlockSize
 
-const directoryEntrySize = 64
+// directoryEntrySize allows for a segment's name in a directory block that is half full.
+const directoryEntrySize = 128
 
 // Log is one directory of segments. The directory exists only while it has any.
 type Log struct {
@@ -28,6 +29,7 @@ type Log struct {
 	next     segmentName // of the next new segment, once active is closed
 
 	changed    bool // since the last Flush
+	exists     bool // the directory may
 	cursorSize int64
 }
 
@@ -35,6 +37,11 @@ type Log struct {
 // New segments grow to about segmentSize.
 func Open(fsys vfs.FS, dir string, segmentSize int64) (*Log, error) {
 	l := &Log{fs: fsys, dir: dir, segmentSize: segmentSize, next: segmentName{number: 1, first: rand.Uint64()}}
+	// The cursor comes first, so that beside a running writer it is never ahead of the listing.
+	cursor, _ := vfs.ReadFile(fsys, l.cursorPath(), maxCursorSize) // no cursor means replay
+	if _, err := format.CheckPreamble(l.cursorPath(), cursor); err != nil {
+		return nil, err
+	}
 	files, err := fsys.List(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return l, nil
@@ -42,41 +49,32 @@ func Open(fsys vfs.FS, dir string, segmentSize int64) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.changed = true // an earlier run may have left finished segments or a bare directory
+	l.exists, l.changed = true, true // an earlier run may have left finished segments or a bare directory
 	for _, file := range files {
 		if name, ok := parseSegmentName(file.Name); ok && !file.Dir {
 			l.segments = append(l.segments, &segment{segmentName: name, size: file.Size})
 			l.next.number = max(l.next.number, name.number+1)
+		} else if file.Name == cursorName {
+			l.cursorSize = file.Size
 		}
 	}
 	slices.SortStableFunc(l.segments, func(a, b *segment) int { return cmp.Compare(a.number, b.number) })
 
-	cursor, _ := vfs.ReadFile(fsys, l.cursorPath(), maxCursorSize) // no cursor means replay
-	if _, err := format.CheckPreamble(l.cursorPath(), cursor); err != nil {
-		return nil, err
-	}
-	l.cursorSize = int64(len(cursor))
 	listed := parseCursor(cursor)
 	for i, s := range l.segments {
-		counted := i+1 < len(l.segments) && l.segments[i+1].continues(s.segmentName)
-		if counted {
+		if l.counted(i) {
 			s.items = int64(l.segments[i+1].previous)
 		} else if err := l.reading(s, s.measure); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		// A cursor that calls items done which are not there is not believed at all.
-		if p := listed[s.segmentName]; len(p.done) == 0 || p.done[len(p.done)-1].hi <= s.items {
-			s.done = p.done
-			if !counted {
-				s.items = max(s.items, p.items) // so that a damaged end is counted
-			}
-		}
-		s.piles[Unread].add(span{0, s.items})
-		for _, sp := range s.done {
-			s.piles[Unread].remove(sp)
-		}
+		s.resume(listed[s.segmentName], l.counted(i))
 	}
 	return l, nil
+}
+
+// counted reports whether the next segment's name gives the item count of the ith.
+func (l *Log) counted(i int) bool {
+	return i+1 < len(l.segments) && l.segments[i+1].continues(l.segments[i].segmentName)
 }
 
 func (l *Log) cursorPath() string     { return filepath.Join(l.dir, cursorName) }
@@ -90,7 +88,7 @@ func (l *Log) reading(s *segment, read func(vfs.File) error) error {
 	}
 	defer f.Close()
 	if s.marks == [2]mark{} {
-		if err := checkPreamble(f, l.path(s)); err != nil {
+		if _, err := checkPreamble(f, l.path(s)); err != nil {
 			return err
 		}
 	}
@@ -112,7 +110,7 @@ func (l *Log) Usage() (u Usage) {
 		u.Items[Unread] += s.piles[Unread].count()
 		u.Items[Aside] += s.piles[Aside].count()
 	}
-	if len(l.segments) > 0 {
+	if l.exists {
 		u.Disk += vfs.BlockSize + vfs.Footprint(max(l.cursorSize, 1))
 	}
 	return u
@@ -133,17 +131,29 @@ func (l *Log) Flush() (err error) {
 		return failure == nil
 	})
 	if len(l.segments) > 0 {
-		cursor := encodeCursor(l.segments)
+		cursor := l.encodeCursor()
 		l.cursorSize = max(l.cursorSize, int64(len(cursor)))
 		if failure := vfs.WriteFile(l.fs, l.cursorPath(), cursor); !errors.Is(failure, fs.ErrNotExist) {
 			err = cmp.Or(err, failure)
 		}
-	} else if err = l.remove(l.cursorPath()); err == nil {
-		l.cursorSize = 0
-		_ = l.fs.Remove(l.dir) // it stays if it holds files that are not the log's
+	} else {
+		err = l.removeDir()
 	}
 	l.changed = err != nil
 	return err
+}
+
+func (l *Log) removeDir() error {
+	if err := l.remove(l.cursorPath()); err != nil {
+		return err
+	}
+	l.cursorSize = 0
+	// A directory that holds other files is not the log's to remove, or to count.
+	if err := l.remove(l.dir); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	l.exists = false
+	return nil
 }
 
 // Evict deletes the oldest segment, whatever it holds. It returns the segment's number and

@@ -1,6 +1,9 @@
 package logstore
 
-import "slices"
+import (
+	"slices"
+	"sort"
+)
 
 // span is the items [lo, hi) of a segment, counted from its first.
 type span struct{ lo, hi int64 }
@@ -39,11 +42,21 @@ func (s *spans) remove(sp span) (removed spans) {
 	return removed
 }
 
+// without returns a new set of the items that are not in other.
+func (s spans) without(other spans) (rest spans) {
+	for _, sp := range s {
+		for _, o := range other {
+			rest.add(span{sp.lo, min(sp.hi, o.lo)})
+			sp.lo = max(sp.lo, o.hi)
+		}
+		rest.add(sp)
+	}
+	return rest
+}
+
 // touching returns the indexes [i, j) of the spans that overlap or adjoin sp.
 func (s spans) touching(sp span) (i, j int) {
-	for i < len(s) && s[i].hi < sp.lo {
-		i++
-	}
+	i = sort.Search(len(s), func(i int) bool { return s[i].hi >= sp.lo })
 	for j = i; j < len(s) && s[j].lo <= sp.hi; {
 		j++
 	}

@@ -86,9 +86,11 @@ func (l *Log) SetAside(e Entry) bool {
 	return s != nil
 }
 
-// Ack marks taken items done, in any order. Flush makes that last.
+// Ack marks items done, in any order. Flush makes that last.
 func (l *Log) Ack(e Entry) {
 	if s := l.find(e); s != nil {
+		s.piles[Unread].remove(e.span())
+		s.piles[Aside].remove(e.span())
 		s.done.add(e.span())
 		l.changed = true
 	}

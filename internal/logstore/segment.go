@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/otelcarrier/carrier/internal/format"
@@ -36,6 +37,7 @@ type segment struct {
 	segmentName
 	size  int64
 	items int64
+	exact bool     // Open knew its item count without reading it
 	piles [2]spans // by Pile
 	done  spans
 	marks [2]mark // by Pile: where Next stopped
@@ -53,20 +55,45 @@ const (
 	scanWindow    = 4 * maxHeaderSize
 )
 
+var (
+	errNoHeader = errors.New("no header")
+	errCutShort = errors.New("the file ends within what may be a header")
+)
+
+// headerAt returns the batch whose header lies at an offset, whether or not its body is whole.
+func (s *segment) headerAt(f vfs.File, offset int64) (Entry, error) {
+	const usualLength = 512
+	for need := fixedSize; offset+int64(need) <= s.size; {
+		b := make([]byte, min(int64(max(need, usualLength)), s.size-offset))
+		if err := vfs.Salvage(f, b, offset); err != nil {
+			return Entry{}, err
+		}
+		if e, ok := s.parseHeader(b, offset); ok {
+			return e, nil
+		}
+		if need = s.headerLength(b); need <= len(b) {
+			return Entry{}, errNoHeader
+		}
+	}
+	return Entry{}, errCutShort
+}
+
 // seek returns the first whole batch at or after an offset, or false if there is none.
 func (s *segment) seek(f vfs.File, offset int64) (Entry, bool, error) {
-	// Most headers are short, and lie right at the offset.
-	for window, tried := int64(512), int64(1); offset+fixedSize <= s.size; window, tried = scanWindow, scanWindow-maxHeaderSize {
-		b := make([]byte, min(window, s.size-offset))
+	e, err := s.headerAt(f, offset)
+	if !errors.Is(err, errNoHeader) && !errors.Is(err, errCutShort) {
+		return e, err == nil && e.end() <= s.size, err
+	}
+	for ; offset+fixedSize <= s.size; offset += scanWindow - maxHeaderSize {
+		b := make([]byte, min(scanWindow, s.size-offset))
 		if err := vfs.Salvage(f, b, offset); err != nil {
 			return Entry{}, false, err
 		}
-		for at := range min(tried, int64(len(b))) {
-			if e, ok := s.parseHeader(b[at:], offset+at); ok && e.end() <= s.size {
-				return e, true, nil
+		for at := range min(scanWindow-maxHeaderSize, int64(len(b))) {
+			if e, ok := s.parseHeader(b[at:], offset+at); ok {
+				return e, e.end() <= s.size, nil
 			}
 		}
-		offset += tried - 1
 	}
 	return Entry{}, false, nil
 }
@@ -83,11 +110,10 @@ func (s *segment) measure(f vfs.File) error {
 	}
 }
 
-func checkPreamble(f vfs.File, path string) error {
+func checkPreamble(f vfs.File, path string) (intact bool, err error) {
 	b := make([]byte, format.PreambleSize)
 	if err := vfs.Salvage(f, b, 0); err != nil {
-		return err
+		return false, err
 	}
-	_, err := format.CheckPreamble(path, b)
-	return err
+	return format.CheckPreamble(path, b)
 }

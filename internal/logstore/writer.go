@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/otelcarrier/carrier/internal/format"
@@ -17,12 +18,15 @@ const (
 // Append stores batches as unread and syncs them. It returns an entry for each one that
 // is stored: all of them, or on an error the first few.
 func (l *Log) Append(batches []Batch) (entries []Entry, err error) {
+	for _, b := range batches {
+		if err := b.check(); err != nil {
+			return nil, err
+		}
+	}
 	for len(entries) < len(batches) {
 		var stored []Entry
 		if stored, err = l.appendToSegment(batches[len(entries):]); err != nil {
-			// After a failed sync the kernel may have dropped the pages and forgotten
-			// about it, so nothing more is built on this segment.
-			l.closeActive()
+			l.abandonActive()
 			break
 		}
 		entries = append(entries, stored...)
@@ -51,6 +55,7 @@ func (l *Log) appendToSegment(batches []Batch) (entries []Entry, err error) {
 		if len(entries) > 0 && s.size >= limit {
 			break
 		}
+		b.Note = b.Note[:min(len(b.Note), MaxText)]
 		e := Entry{
 			Meta: b.Meta, Hi: b.Items, BodySize: len(b.Body),
 			dir: l.dir, segment: s.segmentName, offset: s.size, first: items,
@@ -70,7 +75,7 @@ func (l *Log) appendToSegment(batches []Batch) (entries []Entry, err error) {
 		return nil, err
 	}
 	if disk > cachedSize {
-		f.Uncache(start-start%vfs.BlockSize)
+		f.Uncache(start - start%vfs.BlockSize)
 	}
 	s.piles[Unread].add(span{s.items, items})
 	s.items = items
@@ -82,6 +87,7 @@ func (l *Log) openActive() (vfs.File, error) {
 	if l.active != nil {
 		return l.fs.Open(l.path(l.active), vfs.Write)
 	}
+	l.exists = true
 	if err := l.fs.MkdirAll(l.dir); err != nil {
 		return nil, err
 	}
@@ -101,8 +107,18 @@ func (l *Log) openActive() (vfs.File, error) {
 	return f, nil
 }
 
+// abandonActive builds nothing more on a segment whose write or sync failed, because the kernel
+// may have dropped the pages and forgotten about it. An empty one gives its space back at once.
+func (l *Log) abandonActive() {
+	if s := l.active; s != nil && s.items == 0 && l.delete(s) == nil {
+		l.segments = l.segments[:len(l.segments)-1]
+	}
+	l.closeActive()
+}
+
 func (l *Log) closeActive() {
 	if s := l.active; s != nil {
-		l.active, l.next = nil, segmentName{s.number + 1, s.first + uint64(s.items), uint64(s.items)}
+		// An empty segment hands on the count of the one before it.
+		l.active, l.next = nil, segmentName{s.number + 1, s.first + uint64(s.items), cmp.Or(uint64(s.items), s.previous)}
 	}
 }

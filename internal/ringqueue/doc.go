@@ -18,6 +18,8 @@
 //	0 ─► claimed ─┬─► published ─┬─► released ─► 0
 //	              └─► abandoned ─┘
 //
+// Without a mirror there is nothing slow to step over, and a word goes from 0 to published.
+//
 // Invariants:
 //
 //  1. head ≤ cursor ≤ tail ≤ head + capacity.

@@ -3,6 +3,8 @@ package ringqueue
 import (
 	"errors"
 	"io/fs"
+	"math/rand/v2"
+	"path/filepath"
 	"slices"
 
 	"github.com/otelcarrier/carrier/internal/vfs"
@@ -18,9 +20,10 @@ func (r *Ring) Checkpoint() error {
 	return r.eachMirror(func(s *shard, m *mirror) error { return m.note(s) })
 }
 
-// Sync puts every published record, and the last checkpoint, on the device.
+// Sync puts every published record, and a checkpoint, on the device. After it fails, the records
+// published so far may be gone from the disk, and a later Sync does not bring them back.
 func (r *Ring) Sync() error {
-	return r.eachMirror(func(_ *shard, m *mirror) error { return m.sync(m.failures.Load()) })
+	return r.eachMirror(func(s *shard, m *mirror) error { return errors.Join(m.note(s), m.sync(m.failures.Load())) })
 }
 
 // CloseMirrors closes the files. It is the keeper's last call.
@@ -36,6 +39,9 @@ func (r *Ring) DiskUsed() (used, missing int64) {
 		} else if r.set.FS != nil {
 			missing += MirrorSize(len(s.data))
 		}
+	}
+	for _, name := range r.litter {
+		used += MirrorSize(int(name.capacity))
 	}
 	return used, missing
 }
@@ -55,37 +61,66 @@ func (r *Ring) eachMirror(do func(*shard, *mirror) error) (err error) {
 // Writes to a deleted file succeed, so only this call notices one. It then reports lost:
 // the records published so far are no longer on disk.
 func (r *Ring) Repair(room int64) (lost bool, err error) {
+	before, _ := r.DiskUsed()
 	err = r.eachMirror(func(s *shard, m *mirror) error {
-		drained := s.used() == 0 && !slices.Contains(r.shards, s)
-		var gone error
-		if drained {
-			gone = r.set.FS.Remove(m.path)
-		} else if _, gone = r.set.FS.Stat(m.path); gone == nil {
-			return nil
+		if s.used() == 0 && !slices.Contains(r.shards, s) {
+			_ = m.note(s) // it matters only if the removal fails, and that is reported
+			r.litter = append(r.litter, m.mirrorName)
+		} else if _, err := r.set.FS.Stat(m.path); errors.Is(err, fs.ErrNotExist) {
+			lost = true
+		} else {
+			return err
 		}
-		if gone != nil && !errors.Is(gone, fs.ErrNotExist) {
-			return gone
-		}
-		lost = lost || !drained
-		room += MirrorSize(len(s.data))
-		s.mirror.Store(nil)
+		r.setMirror(s, nil)
 		return m.file.Close()
 	})
-	r.kept = slices.DeleteFunc(r.kept, func(s *shard) bool {
-		return s.mirror.Load() == nil && !slices.Contains(r.shards, s)
-	})
+	r.kept = slices.DeleteFunc(r.kept, func(s *shard) bool { return !r.usable(s) && !slices.Contains(r.shards, s) })
+	err = errors.Join(err, r.sweep())
+
+	after, _ := r.DiskUsed()
 	for _, s := range r.shards {
-		if r.usable(s) || room < MirrorSize(len(s.data)) {
-			continue
+		if size := MirrorSize(len(s.data)); !r.usable(s) && after+size-before <= room {
+			if failure := r.createMirror(s); failure != nil {
+				return lost, errors.Join(err, failure)
+			}
+			after += size
 		}
-		r.number++
-		m, createErr := createMirror(r.set.FS, r.set.Dir, r.number, s.capacity())
-		if createErr != nil {
-			return lost, errors.Join(err, createErr)
-		}
-		room -= MirrorSize(len(s.data))
-		s.mirror.Store(m)
-		signal(r.room)
 	}
 	return lost, err
+}
+
+// setMirror also has a waiting producer look again: it may now find room, or that there is no mirror.
+func (r *Ring) setMirror(s *shard, m *mirror) {
+	s.mirror.Store(m)
+	signal(r.room)
+}
+
+func (r *Ring) createMirror(s *shard) error {
+	if err := r.set.FS.MkdirAll(r.set.Dir); err != nil {
+		return err
+	}
+	r.number++
+	m, err := openMirror(r.set.FS, r.set.Dir, mirrorName{r.number, s.capacity(), rand.Uint32()}, vfs.Create)
+	if err != nil {
+		return err
+	}
+	if err := m.preallocate(); err != nil {
+		r.litter = append(r.litter, m.mirrorName)
+		return errors.Join(err, m.file.Close(), r.sweep())
+	}
+	r.setMirror(s, m)
+	return nil
+}
+
+// sweep removes the litter, which is closed by then because Windows removes no open file.
+func (r *Ring) sweep() (err error) {
+	r.litter = slices.DeleteFunc(r.litter, func(name mirrorName) bool {
+		failure := r.set.FS.Remove(filepath.Join(r.set.Dir, name.String()))
+		if failure == nil || errors.Is(failure, fs.ErrNotExist) {
+			return true
+		}
+		err = errors.Join(err, failure)
+		return false
+	})
+	return err
 }

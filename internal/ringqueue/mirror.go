@@ -1,9 +1,7 @@
 package ringqueue
 
 import (
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -19,18 +17,18 @@ import (
 // All that is needed to read it stands in its name, where damage to its bytes cannot reach.
 type mirror struct {
 	mirrorName
+	fs   vfs.FS
 	path string
 	file vfs.File
 
-	// The keeper's.
-	noted    uint64 // the shard's release count at the last note
-	sequence uint64 // of the last note
-	scratch  []byte
+	// The keeper's: what the last note said.
+	sequence, notedReleases, notedEnd uint64
 
 	// Group commit: one sync runs at a time, and serves everyone who asked before it began.
 	mu                sync.Mutex
 	syncEnded         sync.Cond
 	started, finished uint64
+	listed            bool // the directory has been synced; only the running sync uses it
 	failure           error
 	failures          atomic.Uint64
 }
@@ -57,28 +55,11 @@ func dataOffset(capacity uint64) int64   { return vfs.BlockSize + 2*noteSpace(ca
 func mirrorLength(capacity uint64) int64 { return dataOffset(capacity) + int64(capacity) }
 
 func openMirror(fsys vfs.FS, dir string, name mirrorName, mode vfs.Mode) (*mirror, error) {
-	m := &mirror{mirrorName: name, path: filepath.Join(dir, name.String())}
+	m := &mirror{mirrorName: name, fs: fsys, path: filepath.Join(dir, name.String())}
 	m.syncEnded.L = &m.mu
 	var err error
 	m.file, err = fsys.Open(m.path, mode)
 	return m, err
-}
-
-func createMirror(fsys vfs.FS, dir string, number, capacity uint64) (*mirror, error) {
-	if err := fsys.MkdirAll(dir); err != nil {
-		return nil, err
-	}
-	m, err := openMirror(fsys, dir, mirrorName{number, capacity, rand.Uint32()}, vfs.Create)
-	if err != nil {
-		return nil, err
-	}
-	if err = m.preallocate(); err == nil {
-		err = fsys.SyncDir(dir)
-	}
-	if err != nil {
-		return nil, errors.Join(err, m.file.Close(), fsys.Remove(m.path))
-	}
-	return m, nil
 }
 
 // preallocate writes the whole file, so that later writes need no free space and
@@ -92,7 +73,7 @@ func (m *mirror) preallocate() error {
 		}
 		clear(chunk[:format.PreambleSize])
 	}
-	return m.file.Sync()
+	return m.sync(0)
 }
 
 // write copies a claimed record to the file. Any producer may call it.
@@ -100,8 +81,8 @@ func (m *mirror) write(record Record, durably bool) error {
 	failures := m.failures.Load()
 	record.sign(m.salt)
 	base := dataOffset(m.capacity)
-	front, back := record.shard.span(record.position, record.size())
-	_, err := m.file.WriteAt(front, base+int64(record.shard.offset(record.position)))
+	front, back := record.span(record.size())
+	_, err := m.file.WriteAt(front, base+int64(record.offset))
 	if err == nil && len(back) > 0 {
 		_, err = m.file.WriteAt(back, base)
 	}
@@ -123,7 +104,7 @@ func (m *mirror) sync(failures uint64) error {
 		}
 		m.started++
 		m.mu.Unlock()
-		err := m.file.Sync()
+		err := m.syncFile()
 		m.mu.Lock()
 		m.finished++
 		if err != nil {
@@ -136,4 +117,14 @@ func (m *mirror) sync(failures uint64) error {
 		return m.failure
 	}
 	return nil
+}
+
+// syncFile syncs the name too, once, because the process that created it may have died first.
+func (m *mirror) syncFile() error {
+	err := m.file.Sync()
+	if err == nil && !m.listed {
+		err = m.fs.SyncDir(filepath.Dir(m.path))
+		m.listed = err == nil
+	}
+	return err
 }

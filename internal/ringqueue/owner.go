@@ -16,14 +16,14 @@ func (r *Ring) Drain(visit func(Record)) (complete bool) {
 
 // Release frees drained records, in any order, each once.
 func (r *Ring) Release(records ...Record) {
-	for _, record := range records {
-		record.shard.release(record.position)
+	for len(records) > 0 {
+		records = records[0].shard.release(records)
 	}
 	r.afterRelease()
 }
 
 func (r *Ring) afterRelease() {
-	if r.waiting.Load() > 0 && r.hasRoom(r.wanted.Load()) {
+	if r.reserved.Load() && r.hasRoom(r.wanted.Load()) {
 		signal(r.room)
 	}
 }
@@ -36,11 +36,12 @@ func (r *Ring) hasRoom(size uint64) bool {
 // to drain, or any record if it is 0. A producer that starts to wait always sends one.
 // If Arm reports false, that has happened already and the owner must drain before it sleeps.
 func (r *Ring) Arm(bytes int) bool {
-	if retired := len(r.owned) - len(r.shards); retired > 0 && r.owned[0].used() == 0 {
+	for len(r.owned) > len(r.shards) && r.owned[0].used() == 0 {
+		r.changes += r.owned[0].releases
 		r.owned = slices.Delete(r.owned, 0, 1) // lets its memory go
 	}
 	armed := true
-	for _, s := range r.shards {
+	for _, s := range r.owned {
 		armed = s.arm(uint64(bytes)) && armed
 	}
 	return armed
@@ -49,10 +50,11 @@ func (r *Ring) Arm(bytes int) bool {
 // Starved reports whether a producer waits for room that no shard has.
 func (r *Ring) Starved() bool {
 	wanted := r.wanted.Load()
-	return wanted > 0 && !r.hasRoom(wanted)
+	// The second look rules out that the room went to this very producer in between.
+	return wanted > 0 && !r.hasRoom(wanted) && r.wanted.Load() == wanted
 }
 
-// Fill returns the share of the ring that producers cannot use, from 0 to 1.
+// Fill returns the share of the ring that is claimed and not yet free again, from 0 to 1.
 func (r *Ring) Fill() float64 {
 	var used uint64
 	for _, s := range r.shards {
@@ -61,11 +63,11 @@ func (r *Ring) Fill() float64 {
 	return float64(used) / float64(max(len(r.shards)*r.set.ShardSize, 1))
 }
 
-// Changes returns a number that differs whenever something was released, and so whenever
-// Checkpoint has something to write.
-func (r *Ring) Changes() (n uint64) {
+// Changes returns a number that grows whenever something is released, and a Checkpoint is due.
+func (r *Ring) Changes() uint64 {
+	n := r.changes
 	for _, s := range r.owned {
-		n += s.releases.Load()
+		n += s.releases
 	}
 	return n
 }
@@ -75,10 +77,10 @@ func (r *Ring) Close() {
 	for _, s := range r.shards {
 		s.tail.Or(closedBit)
 	}
-	close(r.closed)
+	r.closing.Do(func() { close(r.closed) })
 }
 
 // Drained reports whether Drain has seen the end of every claim.
 func (r *Ring) Drained() bool {
-	return !slices.ContainsFunc(r.owned, func(s *shard) bool { return len(s.pending) > 0 || s.cursor < s.end() })
+	return !slices.ContainsFunc(r.owned, func(s *shard) bool { return len(s.pending) > 0 || s.cursor.position < s.end() })
 }

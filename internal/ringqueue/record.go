@@ -12,14 +12,14 @@ import (
 //	header   0 header sum (4)   4 body sum (4)   8 position (8)   16 time (8)
 //	        24 payload length (4)   28 items (4)   32 key length (4)
 //	body     key, payload, then padding
-//	trailer  0 sum (4)   4 items (4)   8 position (8)
+//	trailer  0 sum (4)   4 items (4)   8 position (8)   16 record size (4)
 //
 // The trailer is written last, so it tells a record that was damaged from one that
 // was never finished, and it keeps the item count when the header is lost.
 const (
 	cellSize    = 64
 	headerSize  = 36
-	trailerSize = 16
+	trailerSize = 20
 )
 
 // MaxKey is the length of the longest key.
@@ -43,15 +43,27 @@ func (e *Entry) size() uint64 { return recordSize(uint64(len(e.Key) + len(e.Payl
 
 // Record refers to a published record. It may be read from any goroutine until it is released.
 type Record struct {
-	shard    *shard
-	position uint64
+	shard            *shard
+	position, offset uint64
 }
 
-func (r Record) header() []byte { return r.shard.data[r.shard.offset(r.position):][:headerSize] }
-
-func (r Record) trailer() []byte {
-	return r.shard.data[r.shard.offset(r.position+r.size()-trailerSize):][:trailerSize]
+// skip returns the place n bytes on, at most a lap. It spares the hot paths a division.
+func (r Record) skip(n uint64) Record {
+	r.position, r.offset = r.position+n, r.offset+n
+	if r.offset >= r.shard.capacity() {
+		r.offset -= r.shard.capacity()
+	}
+	return r
 }
+
+// span returns the next n bytes: those before the shard's end, and those that wrap.
+func (r Record) span(n uint64) (front, back []byte) {
+	data := r.shard.data
+	stop := min(r.offset+n, uint64(len(data)))
+	return data[r.offset:stop:stop], data[:r.offset+n-stop]
+}
+
+func (r Record) header() *[headerSize]byte { return (*[headerSize]byte)(r.shard.data[r.offset:]) }
 
 func (r Record) keyLen() uint64 { return uint64(le.Uint32(r.header()[32:])) }
 func (r Record) size() uint64   { return recordSize(r.keyLen() + uint64(r.Len())) }
@@ -67,13 +79,13 @@ func (r Record) Items() int { return int(le.Uint32(r.header()[28:])) }
 
 // Key returns the entry's key, which the caller must not change or keep.
 func (r Record) Key() []byte {
-	front, back := r.shard.span(r.position+headerSize, r.keyLen())
+	front, back := r.skip(headerSize).span(r.keyLen())
 	return append(front, back...) // copies only a key that wraps
 }
 
 // AppendPayload appends the payload to parts without copying it: one slice, or two if it wraps.
 func (r Record) AppendPayload(parts [][]byte) [][]byte {
-	front, back := r.shard.span(r.position+headerSize+r.keyLen(), uint64(r.Len()))
+	front, back := r.skip(headerSize + r.keyLen()).span(uint64(r.Len()))
 	if len(back) == 0 {
 		return append(parts, front)
 	}
@@ -89,29 +101,32 @@ func (r Record) fill(e *Entry) {
 	le.PutUint32(h[28:], uint32(e.Items))
 	le.PutUint32(h[32:], uint32(len(e.Key)))
 
-	front, back := r.shard.span(r.position+headerSize, uint64(len(e.Key)))
+	if body := r.shard.data[r.offset+headerSize:]; len(e.Key)+len(e.Payload) <= len(body) {
+		copy(body[copy(body, e.Key):], e.Payload)
+		return
+	}
+	front, back := r.skip(headerSize).span(uint64(len(e.Key)))
 	copy(back, e.Key[copy(front, e.Key):])
-	front, back = r.shard.span(r.position+headerSize+uint64(len(e.Key)), uint64(len(e.Payload)))
+	front, back = r.skip(headerSize + uint64(len(e.Key))).span(uint64(len(e.Payload)))
 	copy(back, e.Payload[copy(front, e.Payload):])
 }
 
 // sign adds what only recovery reads. The salt keeps a payload from posing as a record.
 func (r Record) sign(salt uint32) {
-	h, t := r.header(), r.trailer()
+	h := r.header()[:]
 	le.PutUint32(h[4:], r.bodySum(salt))
-	le.PutUint32(h, headerSum(salt, h))
+	le.PutUint32(h, markSum(salt, h))
+	t, _ := r.skip(r.size() - trailerSize).span(trailerSize)
 	le.PutUint32(t[4:], uint32(r.Items()))
 	le.PutUint64(t[8:], r.position)
-	le.PutUint32(t, trailerSum(salt, r.shard.offset(r.position+r.size()-trailerSize), t))
+	le.PutUint32(t[16:], uint32(r.size()))
+	le.PutUint32(t, markSum(salt, t))
 }
 
 func (r Record) bodySum(salt uint32) uint32 {
-	front, back := r.shard.span(r.position+headerSize, r.keyLen()+uint64(r.Len()))
+	front, back := r.skip(headerSize).span(r.keyLen() + uint64(r.Len()))
 	return format.Sum(format.Sum(salt, front), back)
 }
 
-func headerSum(salt uint32, header []byte) uint32 { return format.Sum(salt, header[4:headerSize]) }
-
-func trailerSum(salt uint32, offset uint64, trailer []byte) uint32 {
-	return format.Sum(salt^uint32(offset), trailer[4:trailerSize])
-}
+// markSum is the checksum that a header, a trailer or a note starts with.
+func markSum(salt uint32, mark []byte) uint32 { return format.Sum(salt, mark[4:]) }

@@ -51,6 +51,9 @@ func loadMirrors(fsys vfs.FS, dir string, mode vfs.Mode, use func(s *shard, whol
 			continue
 		}
 		m, err := openMirror(fsys, dir, name, mode)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // removed since the listing, by a ring that runs beside Inspect
+		}
 		if err != nil {
 			return damage, err
 		}
@@ -101,22 +104,19 @@ type trace struct {
 // had claimed and not yet written, so no record is found by way of the one before it.
 func (m *mirror) traces(s *shard) []trace {
 	var found []trace
-	add := func(t trace) {
-		if t.position%cellSize == 0 && t.position < maxPosition && t.size <= m.capacity {
+	// A mark counts if it lies where it says that it does, and holds its checksum.
+	add := func(t trace, at, offset uint64, mark []byte) {
+		if t.position < maxPosition && (t.position|t.size)%cellSize == 0 && t.size > 0 && t.size <= m.capacity &&
+			(t.position+at)%m.capacity == offset && le.Uint32(mark) == markSum(m.salt, mark) {
 			found = append(found, t)
 		}
 	}
 	for offset := uint64(0); offset < m.capacity; offset += cellSize {
-		cell := s.data[offset:][:cellSize]
-		if r := (Record{s, le.Uint64(cell[8:])}); s.offset(r.position) == offset && le.Uint32(cell) == headerSum(m.salt, cell) {
-			add(trace{position: r.position, size: r.size(), items: r.Items(), header: true})
-		}
-		const at = cellSize - trailerSize
-		if t := cell[at:]; le.Uint32(t) == trailerSum(m.salt, offset+at, t) {
-			position := le.Uint64(t[8:])
-			size := s.offset(offset+m.capacity-s.offset(position)) + cellSize
-			add(trace{position: position, size: size, items: int(le.Uint32(t[4:])), trailer: true})
-		}
+		h, t := s.data[offset:][:headerSize], s.data[offset+cellSize-trailerSize:][:trailerSize]
+		r := Record{s, le.Uint64(h[8:]), offset}
+		add(trace{position: r.position, size: r.size(), items: r.Items(), header: true}, 0, offset, h)
+		size := uint64(le.Uint32(t[16:]))
+		add(trace{position: le.Uint64(t[8:]), size: size, items: int(le.Uint32(t[4:])), trailer: true}, size-cellSize, offset, t)
 	}
 	slices.SortFunc(found, func(a, b trace) int { return cmp.Compare(a.position, b.position) })
 	merged := found[:0]
@@ -141,29 +141,48 @@ func (m *mirror) restore(s *shard, latest note) (damage []format.Damage) {
 	}
 	// A claim up to the tail proves that all one lap before it was released, noted or not.
 	head := max(latest.head, tail-min(tail, m.capacity))
-	s.head.Store(head)
-	s.tail.Store(tail)
-	s.cursor = head
+	s.reset(head, tail)
 
-	abandon := func(from, to uint64) {
-		if from < to {
-			s.setState(from, to-from, abandoned)
-		}
-	}
+	// Each dead record starts a stretch of its own, so that the next note names it again.
 	next := head
+	abandonUpTo := func(position uint64) {
+		if next < position {
+			s.at(next).setState(position-next, abandoned)
+		}
+		next = position
+	}
+	// What the note counted and no record answers for is lost too, from about the first gap on.
+	missing, gap := int64(latest.items), head
 	for _, t := range traces {
-		r := Record{s, t.position}
-		switch {
-		case t.position < next || latest.releases(t.position):
+		if t.position < next {
+			continue
+		}
+		abandonUpTo(t.position)
+		switch r := s.at(t.position); {
+		case latest.releases(t.position):
+			t.items = 0
 		case t.header && le.Uint32(r.header()[4:]) == r.bodySum(m.salt):
-			abandon(next, t.position)
-			s.setState(t.position, t.size, published)
-			next = t.position + t.size
+			r.setState(t.size, published)
+			next += t.size
 		case t.trailer:
-			offset := dataOffset(m.capacity) + int64(s.offset(t.position))
-			damage = append(damage, format.Damage{Path: m.path, Offset: offset, Items: t.items})
+			damage = append(damage, m.damage(r, t.items))
+		default:
+			continue // never finished, unless the note counted it
+		}
+		if t.position < latest.settled {
+			missing -= int64(t.items)
+		}
+		if t.position == gap {
+			gap += t.size
 		}
 	}
-	abandon(next, tail)
+	abandonUpTo(tail)
+	if missing > 0 && head == latest.head { // or else records that it counted were released since
+		damage = append(damage, m.damage(s.at(gap), int(missing)))
+	}
 	return damage
+}
+
+func (m *mirror) damage(at Record, items int) format.Damage {
+	return format.Damage{Path: m.path, Offset: dataOffset(m.capacity) + int64(at.offset), Items: items}
 }

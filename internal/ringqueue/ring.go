@@ -40,25 +40,33 @@ type Settings struct {
 // Ring is a set of shards.
 type Ring struct {
 	set      Settings
-	shards   []*shard // those that take puts
-	owned    []*shard // the owner's list: shards of another geometry until they are empty, then the above
-	kept     []*shard // the keeper's list of the same
-	number   uint64   // the keeper's: above that of every mirror
+	shards   []*shard     // those that take puts
+	owned    []*shard     // the owner's list: shards of another geometry until they are empty, then the above
+	kept     []*shard     // the keeper's list of the same
+	number   uint64       // the keeper's: above that of every mirror
+	litter   []mirrorName // the keeper's: closed mirrors that are still to be removed
+	changes  uint64       // the owner's: the releases of shards that have left its list
 	affinity sync.Pool
 	writers  writerLimit
 
 	// Producers that found no room stand in line, so that small records cannot starve a large one.
-	waiting atomic.Int32
-	front   chan struct{} // held by the first in line
-	wanted  atomic.Uint64 // the size that it needs
-	room    chan struct{} // tells it to try again
-	closed  chan struct{}
+	// The line holds others back only while its first is looking for room: were all to queue
+	// behind goroutines that merely wait for a processor, it would never clear.
+	front    chan struct{} // held by the first in line
+	reserved atomic.Bool   // it has the next free space
+	wanted   atomic.Uint64 // the size that it needs, while it sleeps
+	room     chan struct{} // tells it to try again
+	closed   chan struct{}
+	closing  sync.Once
 }
 
 // Open makes a ring of the records left in the mirrors, and reports those that were damaged.
 // It changes no file: a ring with mirrors takes puts once Repair has created those it lacks.
 func Open(set Settings) (*Ring, []format.Damage, error) {
 	set.ShardSize -= set.ShardSize % cellSize
+	if set.Shards < 0 {
+		return nil, nil, fmt.Errorf("a ring cannot have %d shards", set.Shards)
+	}
 	if set.Shards > 0 && (set.ShardSize <= 0 || set.ShardSize > MaxShardSize) {
 		return nil, nil, fmt.Errorf("a shard of %d bytes is outside %d to %d", set.ShardSize, cellSize, MaxShardSize)
 	}
@@ -96,31 +104,36 @@ func (r *Ring) Affinity() uint32 {
 }
 
 // Fits reports whether an entry is small enough for a shard.
-func (r *Ring) Fits(e Entry) bool {
+func (r *Ring) Fits(e Entry) bool { return r.fits(&e) }
+
+func (r *Ring) fits(e *Entry) bool {
 	return len(e.Key) <= MaxKey && e.size() <= uint64(r.set.ShardSize)
 }
 
 // TryPut copies an entry into the shard that hint selects, which may be Affinity or the hash
 // of a key, or else into the next that has room. It takes no lock and allocates nothing.
-func (r *Ring) TryPut(hint uint32, e Entry) error {
+func (r *Ring) TryPut(hint uint32, e Entry) error { return r.tryPut(hint, &e) }
+
+// tryPut takes a pointer because copying an Entry from call to call shows in a profile.
+func (r *Ring) tryPut(hint uint32, e *Entry) error {
 	switch {
-	case !r.Fits(e):
+	case !r.fits(e):
 		return ErrTooLarge
 	case r.writers.stalled():
-		return errStalled
-	case r.waiting.Load() > 0:
-		return ErrFull
+		return r.unlessClosed(errStalled)
+	case r.reserved.Load():
+		return r.unlessClosed(ErrFull)
 	}
 	record, err := r.claim(hint, e.size())
 	if err != nil {
 		return err
 	}
-	return r.complete(record, &e)
+	return r.complete(record, e)
 }
 
 // Put is TryPut, but waits for room until ctx ends, and then returns its cause.
 func (r *Ring) Put(ctx context.Context, hint uint32, e Entry) error {
-	if err := r.TryPut(hint, e); !errors.Is(err, ErrFull) {
+	if err := r.tryPut(hint, &e); err == nil || !errors.Is(err, ErrFull) {
 		return err
 	}
 	record, err := r.awaitClaim(ctx, hint, e.size())
@@ -134,8 +147,12 @@ func (r *Ring) usable(s *shard) bool { return r.set.FS == nil || s.mirror.Load()
 
 func (r *Ring) claim(hint uint32, size uint64) (Record, error) {
 	refusal := errNoMirror
-	for i := range r.shards {
-		s := r.shards[(uint(hint)+uint(i))%uint(len(r.shards))]
+	for range r.shards {
+		if hint >= uint32(len(r.shards)) {
+			hint %= uint32(len(r.shards))
+		}
+		s := r.shards[hint]
+		hint++
 		if !r.usable(s) {
 			continue
 		}
@@ -145,14 +162,21 @@ func (r *Ring) claim(hint uint32, size uint64) (Record, error) {
 		}
 		refusal = ErrFull
 	}
-	return Record{}, refusal
+	return Record{}, r.unlessClosed(refusal)
 }
 
-// awaitClaim joins the line before it looks for room, and the owner makes room before
-// it looks at the line. So at least one of them sees the other.
+func (r *Ring) unlessClosed(refusal error) error {
+	select {
+	case <-r.closed:
+		return ErrClosed
+	default:
+		return refusal
+	}
+}
+
+// awaitClaim reserves before it looks for room, and the owner makes room before it looks
+// for a reservation. So at least one of them sees the other.
 func (r *Ring) awaitClaim(ctx context.Context, hint uint32, size uint64) (Record, error) {
-	r.waiting.Add(1)
-	defer r.waiting.Add(-1)
 	select {
 	case r.front <- struct{}{}:
 	case <-r.closed:
@@ -160,8 +184,10 @@ func (r *Ring) awaitClaim(ctx context.Context, hint uint32, size uint64) (Record
 	case <-ctx.Done():
 		return Record{}, context.Cause(ctx)
 	}
+	r.reserved.Store(true)
 	defer func() {
 		r.wanted.Store(0)
+		r.reserved.Store(false)
 		<-r.front
 	}()
 	for {
@@ -186,11 +212,13 @@ func (r *Ring) complete(record Record, e *Entry) (err error) {
 	record.fill(e)
 	state := uint32(published)
 	if r.set.FS != nil {
+		// Stating the size lets the owner step over this record while the disk takes its time.
+		record.setState(e.size(), claimed)
 		if err = r.mirrorRecord(record); err != nil {
 			state = abandoned
 		}
 	}
-	if record.shard.publish(record.position, e.size(), state) {
+	if record.shard.publish(record, e.size(), state) {
 		signal(r.set.Wake)
 	}
 	return err

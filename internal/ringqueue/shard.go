@@ -2,6 +2,7 @@ package ringqueue
 
 import (
 	"math"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/cpu"
@@ -23,33 +24,48 @@ const closedBit = 1 << 63
 const asleepNoMore = math.MaxUint64
 
 type shard struct {
-	data   []byte
-	commit []atomic.Uint32
+	data []byte
+	// Producers store their words atomically. The owner stores only to those of drained
+	// records, under mu, and so needs no atomic store, which would cost more than all else it does.
+	commit []uint32
 	mirror atomic.Pointer[mirror] // nil in memory, and while none can be created
 
 	_    cpu.CacheLinePad
 	tail atomic.Uint64 // moved by producers
 	_    cpu.CacheLinePad
 
-	// Written by the owner; producers and the keeper read them.
-	head        atomic.Uint64
-	wakeAt      atomic.Uint64 // the first producer to publish up to here wakes the owner
-	releasedEnd atomic.Uint64 // no record beyond it is released
-	releases    atomic.Uint64 // changes after each release, so that the keeper can skip a needless note
-	_           cpu.CacheLinePad
+	// Written by the owner and read by producers.
+	head   atomic.Uint64
+	wakeAt atomic.Uint64 // the first producer to publish up to here wakes the owner
+	_      cpu.CacheLinePad
+
+	// mu keeps the owner from releasing while the keeper surveys the shard. Neither
+	// holds it across I/O, and producers never take it.
+	mu       sync.Mutex
+	releases uint64 // changes with each release
 
 	// The owner's alone.
-	cursor  uint64
-	pending []uint64 // positions before the cursor that were still claimed when it passed
+	cursor  Record
+	stopped bool     // the last drain ended at a claim of unknown size
+	pending []Record // those before the cursor that were still claimed when it passed
 }
 
 func newShard(capacity uint64) *shard {
-	return &shard{data: make([]byte, capacity), commit: make([]atomic.Uint32, capacity/cellSize)}
+	s := &shard{data: make([]byte, capacity), commit: make([]uint32, capacity/cellSize)}
+	s.reset(0, 0)
+	return s
 }
 
-func (s *shard) capacity() uint64              { return uint64(len(s.data)) }
-func (s *shard) offset(position uint64) uint64 { return position % s.capacity() }
-func (s *shard) end() uint64                   { return s.tail.Load() &^ closedBit }
+// reset places a shard that is not in use yet.
+func (s *shard) reset(head, tail uint64) {
+	s.head.Store(head)
+	s.tail.Store(tail)
+	s.cursor = s.at(head)
+}
+
+func (s *shard) capacity() uint64          { return uint64(len(s.data)) }
+func (s *shard) end() uint64               { return s.tail.Load() &^ closedBit }
+func (s *shard) at(position uint64) Record { return Record{s, position, position % s.capacity()} }
 
 // used may overstate, never understate: the head is read first and only grows.
 func (s *shard) used() uint64 {
@@ -57,23 +73,14 @@ func (s *shard) used() uint64 {
 	return s.end() - head
 }
 
-// span returns n bytes at a position: those before the shard's end, and those that wrap.
-func (s *shard) span(position, n uint64) (front, back []byte) {
-	start := s.offset(position)
-	stop := min(start+n, s.capacity())
-	return s.data[start:stop:stop], s.data[:n-(stop-start)]
-}
+func (r Record) word() *uint32 { return &r.shard.commit[r.offset/cellSize] }
 
-func (s *shard) word(position uint64) *atomic.Uint32 { return &s.commit[s.offset(position)/cellSize] }
-
-func (s *shard) state(position uint64) (size uint64, state uint32) {
-	word := s.word(position).Load()
+func (r Record) state() (size uint64, state uint32) {
+	word := atomic.LoadUint32(r.word())
 	return uint64(word &^ stateMask), word & stateMask
 }
 
-func (s *shard) setState(position, size uint64, state uint32) {
-	s.word(position).Store(uint32(size) | state)
-}
+func (r Record) setState(size uint64, state uint32) { atomic.StoreUint32(r.word(), uint32(size)|state) }
 
 // claim gives a producer size bytes, which are its own until it calls publish.
 func (s *shard) claim(size uint64) (Record, error) {
@@ -89,10 +96,7 @@ func (s *shard) claim(size uint64) (Record, error) {
 				return Record{}, ErrFull
 			}
 		case s.tail.CompareAndSwap(tail, tail+size):
-			// Stating the size at once lets the owner step over this record while it is
-			// copied and mirrored. Only a pause right here delays those behind it.
-			s.setState(tail, size, claimed)
-			return Record{s, tail}, nil
+			return s.at(tail), nil
 		}
 	}
 }
@@ -101,10 +105,10 @@ func (s *shard) claim(size uint64) (Record, error) {
 //
 // The producer stores its word and then loads wakeAt; the owner, in arm, stores wakeAt
 // and then loads words. So at least one of them sees the other.
-func (s *shard) publish(position, size uint64, state uint32) (wake bool) {
-	s.setState(position, size, state)
+func (s *shard) publish(record Record, size uint64, state uint32) (wake bool) {
+	record.setState(size, state)
 	at := s.wakeAt.Load()
-	return position+size >= at && s.wakeAt.CompareAndSwap(at, asleepNoMore)
+	return record.position+size >= at && s.wakeAt.CompareAndSwap(at, asleepNoMore)
 }
 
 // drain visits each record published since the last call. It reports false if it was
@@ -116,64 +120,70 @@ func (s *shard) drain(visit func(Record)) (complete bool) {
 	tail := s.end()
 	earlier := s.pending
 	s.pending = s.pending[:0]
-	for _, position := range earlier {
-		s.take(position, visit)
+	for _, record := range earlier {
+		_, state := record.state()
+		s.take(record, state, visit)
 	}
-	for s.cursor < tail {
-		size, _ := s.state(s.cursor)
+	for s.cursor.position < tail {
+		record := s.cursor
+		size, state := record.state()
 		if size == 0 {
-			return false
+			break
 		}
-		s.cursor += size
-		s.take(s.cursor-size, visit)
+		s.cursor = record.skip(size)
+		s.take(record, state, visit)
 	}
-	return true
+	s.stopped = s.cursor.position < tail
+	return !s.stopped
 }
 
-func (s *shard) take(position uint64, visit func(Record)) {
-	switch _, state := s.state(position); state {
+func (s *shard) take(record Record, state uint32, visit func(Record)) {
+	switch state {
 	case claimed:
-		s.pending = append(s.pending, position)
+		s.pending = append(s.pending, record)
 	case published:
-		visit(Record{s, position})
+		visit(record)
 	case abandoned:
-		s.release(position)
+		s.release([]Record{record})
 	}
 }
 
-// release frees a drained record, and moves the head over all that is free. Only the owner calls it.
-func (s *shard) release(position uint64) {
-	size, _ := s.state(position)
-	s.setState(position, size, released)
-	if position+size > s.releasedEnd.Load() {
-		s.releasedEnd.Store(position + size)
+// release frees the first records, as far as they are this shard's, moves the head over all
+// that is free, and returns the other records. Only the owner calls it.
+func (s *shard) release(records []Record) (others []Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releases++
+	for ; len(records) > 0 && records[0].shard == s; records = records[1:] {
+		word := records[0].word()
+		*word = *word&^stateMask | released
 	}
-	if head := s.head.Load(); position == head {
-		for state := uint32(released); state == released; size, state = s.state(head) {
-			s.word(head).Store(0)
-			head += size
-		}
-		// Producers own the space from here on, and find its words zero.
-		s.head.Store(head)
+	head := s.at(s.head.Load())
+	for size, state := head.state(); state == released; size, state = head.state() {
+		*head.word() = 0
+		head = head.skip(size)
 	}
-	s.releases.Add(1)
+	// Producers own the space from here on, and find its words zero.
+	s.head.Store(head.position)
+	return records
 }
 
 // arm asks to be woken once about the given number of bytes wait beyond the cursor, or by
-// any record if it is 0. It reports false if that is so already. Only the owner calls it.
+// any record if it is 0 or the last drain met a claim. It reports false if that is so
+// already. Only the owner calls it.
 func (s *shard) arm(bytes uint64) bool {
-	if bytes > 0 && len(s.pending) == 0 {
-		s.wakeAt.Store(s.cursor + bytes)
-		if s.end() < s.cursor+bytes {
+	if bytes > 0 && len(s.pending) == 0 && !s.stopped {
+		s.wakeAt.Store(s.cursor.position + bytes)
+		if s.end() < s.cursor.position+bytes {
 			return true
 		}
 	}
 	s.wakeAt.Store(0)
-	for _, position := range s.pending {
-		if _, state := s.state(position); state != claimed {
+	for _, record := range s.pending {
+		if _, state := record.state(); state != claimed {
 			return false
 		}
 	}
-	size, _ := s.state(s.cursor)
-	return size == 0 || s.cursor == s.end()
+	size, _ := s.cursor.state()
+	return size == 0 || s.cursor.position == s.end()
 }

@@ -26,9 +26,10 @@ func (OS) Open(path string, mode Mode) (File, error) {
 
 // MkdirAll implements FS.
 func (o OS) MkdirAll(path string) error {
+	path = filepath.Clean(path)
 	parent := filepath.Dir(path)
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
-		return err
+		return os.MkdirAll(path, 0o700) // creates nothing, but refuses what is not a directory
 	}
 	if err := o.MkdirAll(parent); err != nil {
 		return err
@@ -36,7 +37,10 @@ func (o OS) MkdirAll(path string) error {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
-	return o.SyncDir(parent)
+	if err := o.SyncDir(parent); err != nil {
+		return errors.Join(err, os.Remove(path)) // or the next call would take it for durable
+	}
+	return nil
 }
 
 // Remove implements FS.

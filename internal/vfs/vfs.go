@@ -90,33 +90,48 @@ func ReadFile(fsys FS, path string, limit int64) ([]byte, error) {
 }
 
 // Salvage fills b from an offset, and leaves zero what lies past the file's end or in a bad
-// block, for checksums to treat as damage. A block counts as bad only if another block of the
-// file reads between its failures. Otherwise the disk may be at fault, and Salvage fails.
+// block, for checksums to treat as damage. A block counts as bad only if it fails again and again
+// while another block of the file reads. Otherwise the disk may be at fault, and Salvage fails.
 func Salvage(f File, b []byte, offset int64) error {
-	read := func(b []byte, offset int64) error {
-		n, err := f.ReadAt(b, offset)
-		clear(b[n:])
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		return err
-	}
-	if read(b, offset) == nil {
+	if readPadded(f, b, offset) == nil {
 		return nil
 	}
+	const attempts = 4
 	for len(b) > 0 {
 		block := b[:min(BlockSize-offset%BlockSize, int64(len(b)))]
-		if err := read(block, offset); err != nil {
-			other := int64(0)
-			if offset < BlockSize {
-				other = BlockSize
+		for range attempts {
+			err := readPadded(f, block, offset)
+			if err == nil {
+				break
 			}
-			if n, _ := f.ReadAt(make([]byte, 1), other); n == 0 {
+			if !readsElsewhere(f, offset-offset%BlockSize) {
 				return err
 			}
-			_ = read(block, offset) // a second failure leaves it zero
 		}
 		b, offset = b[len(block):], offset+int64(len(block))
 	}
 	return nil
+}
+
+func readPadded(f File, b []byte, offset int64) error {
+	n, err := f.ReadAt(b, offset)
+	clear(b[n:])
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// readsElsewhere tries a few blocks far apart, since bad ones come in runs.
+func readsElsewhere(f File, bad int64) bool {
+	f.Uncache(0) // a cached block says nothing about the disk
+	for offset := int64(0); offset <= 256*BlockSize; offset = max(4*offset, BlockSize) {
+		if offset == bad {
+			continue
+		}
+		if n, _ := f.ReadAt(make([]byte, 1), offset); n > 0 {
+			return true
+		}
+	}
+	return false
 }
