@@ -51,7 +51,7 @@ func CheckPreamble(path string, b []byte) (intact bool, err error) {
 }
 
 // Damage is a place in a file that failed its checksum or is missing.
-type Damage struct {
+type Damage struct { //nolint:errname // a finding in a list more often than an error
 	Path   string
 	Offset int64
 	Items  int // lost with it

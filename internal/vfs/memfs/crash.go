@@ -57,7 +57,7 @@ func (d *disk) losePower(n *node) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.earlier)) {
-		states := append(n.earlier[name], n.entries[name])
+		states := slices.Concat(n.earlier[name], []*node{n.entries[name]})
 		n.setEntry(name, states[d.rng.IntN(len(states))])
 	}
 	clear(n.earlier)
