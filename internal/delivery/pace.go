@@ -1,6 +1,17 @@
 package delivery
 
-import "time"
+import (
+	"time"
+
+	"github.com/cenkalti/backoff/v7"
+)
+
+// shortestInterval keeps retry intervals of zero from making a hot loop.
+const shortestInterval = 10 * time.Millisecond
+
+func nextInterval(b *backoff.ExponentialBackOff) time.Duration {
+	return max(b.NextBackOff(), shortestInterval)
+}
 
 // concurrency is how many requests may be in flight. As in TCP, a failure sends it back to
 // one; it then grows quickly to half of where it failed, and slowly from there.

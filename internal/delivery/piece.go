@@ -21,24 +21,31 @@ func (w Work[B]) Items() int { return w.Hi - w.Lo }
 type Piece[B comparable] struct {
 	Work[B]
 	history
+	standing
 
-	sending   bool
-	started   uint64 // the tick of its latest attempt
-	witnessed bool   // whether it had a witness when that began
-	parked    bool
-	postponed bool
-	notBefore time.Time
-	halves    *halves // shared with its sibling, until either fails
+	sending bool
+	started uint64  // the tick of its latest attempt
+	halves  *halves // shared with its sibling, until either fails
 }
 
 // history is what the parts of a piece inherit from it.
 type history struct {
-	scout        bool
-	failures     int
-	strikes      int    // witnessed failures that do not by themselves blame the data
-	refusedAt    uint64 // the tick of the refusal that needs a witness; 0 if there was none
-	firstRefused time.Time
+	scout     bool
+	failed    bool
+	strikes   int    // its first refusal, and each witnessed one since
+	refusedAt uint64 // the tick of the refusal that needs a witness
 }
+
+// standing is what holds for a piece, but not for its halves.
+type standing struct {
+	refused   bool // as a whole
+	parked    bool // it waits for a witness, or for its turn in a round
+	witnessed bool // an attempt since its latest refusal began with a witness
+	notBefore time.Time
+}
+
+// suspect reports whether the piece was refused even while other data passed.
+func (p *Piece[B]) suspect() bool { return p.strikes > 1 }
 
 // halves learns whether a request failed for its size: it did if both its halves pass.
 type halves struct{ passed, largest int }
@@ -69,4 +76,21 @@ func (w *Window[B]) halve(p *Piece[B]) (first, second *Piece[B]) {
 	middle := p.Lo + p.Items()/2
 	parts := w.replace(p, otlpwire.Range{Lo: p.Lo, Hi: middle}, otlpwire.Range{Lo: middle, Hi: p.Hi})
 	return parts[0], parts[1]
+}
+
+// bisect halves a piece that may have failed for its size.
+func (w *Window[B]) bisect(p *Piece[B]) {
+	first, second := w.halve(p)
+	first.halves = new(halves)
+	second.halves = first.halves
+}
+
+// first returns the oldest matching piece that is not being sent, or nil.
+func (w *Window[B]) first(match func(*Piece[B]) bool) *Piece[B] {
+	for _, p := range w.pieces {
+		if !p.sending && match(p) {
+			return p
+		}
+	}
+	return nil
 }

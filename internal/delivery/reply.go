@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"slices"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/destination"
@@ -10,13 +11,9 @@ import (
 const (
 	// leafSize is where bisection stops, and so how much one bad item can take with it.
 	leafSize = 64 << 10
-	// A refusal that does not name the data as its cause needs this many witnesses, this far apart.
+	// A refusal that does not name the data as its cause must come this often, this far apart.
 	strikesToGiveUp = 10
 	strikeInterval  = 7 * time.Second
-	// strictPatience is how long a strict lane repeats such a refusal before it lets later data
-	// pass, and strictRound how much then may in a round: the backend could recover in between.
-	strictPatience = 30 * time.Second
-	strictRound    = 2
 	// longestPause bounds what a backend can ask for.
 	longestPause = 10 * time.Minute
 	// mostRemainders bounds the pieces that a partial failure turns into. Past it, all is retried.
@@ -36,40 +33,46 @@ func (w *Window[B]) Finish(p *Piece[B], size int, out destination.Outcome, now t
 	p.sending, p.Size = false, size
 	if out.Verdict == destination.Delivered {
 		w.succeed(p, now)
-		w.replace(p)
 		return Result{Delivered: []otlpwire.Range{p.Range}}
 	}
 
-	p.failures++
-	p.halves = nil
-	large := p.Size > leafSize && w.divisible(p)
-	backendsFault := out.Verdict == destination.Unavailable || out.Verdict == destination.TimedOut ||
-		out.Verdict == destination.Exhausted && p.Size <= leafSize
-	if backendsFault {
+	var result Result
+	remaining, delivered := divide(p.Range, out.Remaining)
+	if len(delivered) > 0 {
+		w.bearWitness(p)
+	}
+	backendsFault := out.Verdict == destination.Unavailable || out.Verdict == destination.TimedOut
+	if backendsFault || out.RetryAfter > 0 {
 		w.pause(p, out.RetryAfter, now)
+	} else {
+		w.pauses.Reset() // the backend is up, and rounds set the pace
 	}
-	if remaining, delivered := divide(p.Range, out.Remaining); len(delivered) > 0 {
+	again := p.failed
+	p.failed, p.halves = true, nil
+	switch {
+	case len(delivered) > 0:
 		w.replace(p, remaining...)
-		return Result{Delivered: delivered}
-	}
-	if !backendsFault {
-		return w.refuse(p, out, now)
-	}
-	if out.Verdict == destination.TimedOut && p.failures > 1 && large && !w.full() {
+		result.Delivered = delivered
+	case !backendsFault:
+		result.GivenUp = w.refuse(p, out.Verdict, again, now)
+	case out.Verdict == destination.TimedOut && again && p.Size > leafSize && w.divisible(p):
 		w.bisect(p)
 	}
-	return Result{}
+	return result
 }
 
 func (w *Window[B]) succeed(p *Piece[B], now time.Time) {
-	w.witness = max(w.witness, p.started)
-	w.justRefused = false
-	w.trusted = w.trusted || p.refusedAt == 0
-	w.round = round{length: firstRound, credit: firstRound}
-	if p.started > w.pausedAt {
-		w.down = false
-		w.backoff.Reset()
-		w.concurrency.succeed()
+	w.bearWitness(p)
+	if p.refused {
+		for _, q := range w.pieces[slices.Index(w.pieces, p):] {
+			if q.parked {
+				q.standing = standing{}
+			}
+			q.strikes, q.witnessed = 0, false
+		}
+		if !p.scout {
+			w.overtookAt = 0
+		}
 	}
 	if h := p.halves; h != nil {
 		if h.passed, h.largest = h.passed+1, max(h.largest, p.Size); h.passed == 2 {
@@ -77,17 +80,42 @@ func (w *Window[B]) succeed(p *Piece[B], now time.Time) {
 		}
 	}
 	w.size.succeed(now, w.set.BatchSize)
+	w.replace(p)
+}
+
+// bearWitness notes that data got through. An attempt that was already
+// under way when the lane last failed says nothing about the backend since.
+func (w *Window[B]) bearWitness(p *Piece[B]) {
+	if p.started <= w.failedAt {
+		return
+	}
+	w.witness, w.down = max(w.witness, p.started), false
+	w.startOver()
+	w.pauses.Reset()
+	w.concurrency.succeed()
+	if p.scout && !w.overtaking() {
+		w.overtookAt = w.tick
+	}
+}
+
+// fail notes that the lane can no longer count on the backend, which voids every witness so far.
+func (w *Window[B]) fail() {
+	if w.flowing() {
+		w.startOver()
+	}
+	w.failedAt = w.tick
 }
 
 // pause holds the whole lane. Attempts that were under way together lengthen the backoff once.
 func (w *Window[B]) pause(p *Piece[B], asked time.Duration, now time.Time) {
 	wait := min(asked, longestPause)
-	if p.started > w.pausedAt {
+	if p.started > w.failedAt {
+		w.fail()
 		// A backend that was taking data a moment ago knows best when it can take more.
-		if next := w.backoff.NextBackOff(); wait <= 0 || w.down {
+		if next := nextInterval(&w.pauses); wait <= 0 || w.down {
 			wait = max(wait, next)
 		}
-		w.down, w.throttled, w.pausedAt = true, asked > 0, w.tick
+		w.down, w.throttled = true, asked > 0
 		w.concurrency.fail()
 	}
 	if until := now.Add(wait); until.After(w.pausedUntil) {
@@ -95,58 +123,54 @@ func (w *Window[B]) pause(p *Piece[B], asked time.Duration, now time.Time) {
 	}
 }
 
-// refuse handles a reply that may be about the piece itself.
-func (w *Window[B]) refuse(p *Piece[B], out destination.Outcome, now time.Time) Result {
-	w.justRefused = true
-	if p.refusedAt == 0 {
-		w.trusted, p.firstRefused = false, now
+// refuse handles a reply that may be about the piece itself, and reports whether it is given up.
+func (w *Window[B]) refuse(p *Piece[B], verdict destination.Verdict, again bool, now time.Time) bool {
+	if p.strikes == 0 {
+		w.fail()
+		p.strikes = 1
 	}
-	if !p.witnessed {
+	witnessed, tooLarge := p.witnessed, verdict == destination.TooLarge
+	if !witnessed {
 		p.refusedAt = w.tick
 	}
-	if out.RetryAfter > 0 {
-		w.pause(p, out.RetryAfter, now)
-	}
-	blamesData := out.Verdict == destination.Invalid || out.Verdict == destination.TooLarge
-	patient := w.set.Strict && !blamesData && now.Sub(p.firstRefused) < strictPatience
+	blamesData := tooLarge || verdict == destination.Invalid
+	patient := !blamesData && w.patient()
 
-	tooLarge := out.Verdict == destination.TooLarge
-	if w.divisible(p) && (tooLarge || p.Size > leafSize) {
-		worthIt := out.Verdict != destination.Failed || p.failures > 1
-		if worthIt && (p.witnessed || !w.full() && !p.scout) {
-			w.bisect(p)
-			return Result{}
+	switch divisible := w.divisible(p) && (tooLarge || p.Size > leafSize); {
+	case divisible && (witnessed || (again || verdict != destination.Failed) && w.worthHalving(p, tooLarge)):
+		if patient {
+			p.strikes = 0 // or one half would be the other's witness, and end its patience
 		}
-	} else if p.witnessed && !patient {
+		w.bisect(p)
+		return false
+	case witnessed:
 		if p.strikes++; blamesData || p.strikes >= strikesToGiveUp {
 			w.replace(p)
-			return Result{GivenUp: true}
+			return true
 		}
-		p.notBefore = now.Add(strikeInterval)
+		p.refusedAt, p.notBefore = w.tick, now.Add(strikeInterval)
+	default:
+		if w.round.refusals++; w.round.refusals >= w.round.length(blamesData, patient) {
+			w.endRound(now)
+		}
 	}
-
-	p.refusedAt = w.tick
-	if patient {
-		w.pause(p, 0, now)
-		return Result{}
-	}
-	p.parked = true
-	if p.witnessed {
-		return Result{}
-	}
-	if w.set.Strict && !blamesData {
-		w.round.credit = min(w.round.credit, strictRound+1)
-	}
-	if w.round.credit--; w.round.credit <= 0 {
-		w.endRound(now)
-	}
-	return Result{}
+	p.refused, p.parked, p.witnessed = true, true, false
+	return false
 }
 
-func (w *Window[B]) bisect(p *Piece[B]) {
-	first, second := w.halve(p)
-	first.halves = new(halves)
-	second.halves = first.halves
+// patient reports whether later data should wait while an unexplained refusal is repeated.
+// That would stall a lane which is known to get such refusals for its data.
+func (w *Window[B]) patient() bool {
+	return w.set.Strict && !w.overtaking() && w.first((*Piece[B]).suspect) == nil
+}
+
+// worthHalving reports whether to bisect a piece that has no witness. Most scouts
+// are tried whole, or a long search would take many times the requests.
+func (w *Window[B]) worthHalving(p *Piece[B], tooLarge bool) bool {
+	if p.scout {
+		return w.round.refusals < firstRound || tooLarge && p.Size > leafSize
+	}
+	return !w.full()
 }
 
 // divide splits a piece's range by what a partial failure left, which counts from its start.

@@ -1,23 +1,12 @@
 package delivery
 
 import (
-	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
 	"go.opentelemetry.io/collector/config/configretry"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
-)
-
-const (
-	// windowSize is the number of idle pieces from which further batches are scouts.
-	windowSize = 64
-	// A round may park firstRound pieces, and each next one twice as many, up to longestRound.
-	firstRound   = 8
-	longestRound = 1024
-	// improvisations is how often a round that has run out of data halves or repeats some.
-	improvisations = 3
 )
 
 // Settings describes a lane.
@@ -48,35 +37,24 @@ type Source[B comparable] interface {
 
 // Window is the delivery state of one lane.
 type Window[B comparable] struct {
-	set    Settings
-	pieces []*Piece[B] // in the order that they were taken
-
-	sending     int
-	concurrency concurrency
-	size        sizeLimit
-	backoff     backoff.ExponentialBackOff
+	set     Settings
+	pieces  []*Piece[B] // oldest first; what is set aside belongs before the scouts
+	sending int
 
 	// Ticks count attempts, and so order their starts against replies.
-	tick    uint64
-	witness uint64 // the latest start of an attempt that got through
+	tick       uint64
+	witness    uint64 // the latest start of an attempt that got through
+	failedAt   uint64 // the latest pause, or refusal of data that had nothing against it
+	overtookAt uint64 // when a scout got past data that is still refused; 0 if none has
 
-	down        bool // the backend failed, and nothing sent since got through
-	throttled   bool // it said when to come back
-	pausedAt    uint64
+	down        bool // the lane was paused, and nothing sent since got through
+	throttled   bool // the backend said for how long
 	pausedUntil time.Time
 
-	trusted     bool // the latest untried piece got through
-	justRefused bool
-	round       round
-}
-
-// round is the search for a witness.
-type round struct {
-	length     int
-	credit     int // pieces that it may still park; 0 once it is over
-	improvised int
-	began      uint64
-	next       time.Time
+	round         round
+	pauses, rests backoff.ExponentialBackOff // for a backend that is down; between rounds
+	concurrency   concurrency
+	size          sizeLimit
 }
 
 // New returns an empty window.
@@ -84,18 +62,16 @@ func New[B comparable](set Settings) *Window[B] {
 	if set.Strict {
 		set.Senders = 1
 	}
-	w := &Window[B]{
-		set:         set,
-		concurrency: concurrency{limit: set.Senders, threshold: set.Senders, most: set.Senders},
-		backoff: backoff.ExponentialBackOff{
-			InitialInterval: set.Retry.InitialInterval, RandomizationFactor: set.Retry.RandomizationFactor,
-			Multiplier: set.Retry.Multiplier, MaxInterval: set.Retry.MaxInterval,
-		},
-		trusted: true,
-		round:   round{length: firstRound, credit: firstRound},
+	intervals := backoff.ExponentialBackOff{
+		InitialInterval: set.Retry.InitialInterval, RandomizationFactor: set.Retry.RandomizationFactor,
+		Multiplier: set.Retry.Multiplier, MaxInterval: set.Retry.MaxInterval,
 	}
-	w.backoff.Reset()
-	return w
+	return &Window[B]{
+		set:  set,
+		tick: 1, witness: 1, // the backend is taken to work until it fails
+		concurrency: concurrency{limit: set.Senders, threshold: set.Senders, most: set.Senders},
+		pauses:      intervals, rests: intervals,
+	}
 }
 
 // Pieces returns the pieces in order. The slice is valid until the window changes.
@@ -104,10 +80,14 @@ func (w *Window[B]) Pieces() []*Piece[B] { return w.pieces }
 // Sending returns the number of attempts under way.
 func (w *Window[B]) Sending() int { return w.sending }
 
-// Failing reports whether nothing of the lane is getting through.
+// Failing reports whether nothing of the lane is getting through: the backend is down,
+// or a whole round has found no witness. Data that is known to be bad does not count.
 func (w *Window[B]) Failing() bool {
-	return w.down || !w.trusted && w.round.began > 0
+	return w.down || !w.flowing() && (w.round.number > 0 || !w.searching())
 }
+
+// flowing reports whether data has got through since the lane last failed.
+func (w *Window[B]) flowing() bool { return w.witness > w.failedAt }
 
 // Throttled reports whether the lane fails only because the backend asked it to wait.
 func (w *Window[B]) Throttled() bool { return w.down && w.throttled }
@@ -122,12 +102,14 @@ func (w *Window[B]) BatchSize() int {
 
 // WakeAt returns when time alone may next give Next something to return, or zero if it cannot.
 func (w *Window[B]) WakeAt(now time.Time) (at time.Time) {
+	if now.Before(w.pausedUntil) {
+		return w.pausedUntil
+	}
 	consider := func(t time.Time) {
 		if t.After(now) && (at.IsZero() || t.Before(at)) {
 			at = t
 		}
 	}
-	consider(w.pausedUntil)
 	consider(w.round.next)
 	for _, p := range w.pieces {
 		consider(p.notBefore)
@@ -138,11 +120,7 @@ func (w *Window[B]) WakeAt(now time.Time) (at time.Time) {
 // Next begins an attempt, or returns nil if none should begin now.
 // The caller ends each with Finish or Return.
 func (w *Window[B]) Next(now time.Time, source Source[B]) *Piece[B] {
-	limit := w.concurrency.limit
-	if !w.trusted && w.firstStuck() != nil {
-		limit = 1
-	}
-	if now.Before(w.pausedUntil) || w.sending >= limit {
+	if now.Before(w.pausedUntil) || w.sending >= w.concurrency.limit || w.sending > 0 && !w.flowing() {
 		return nil
 	}
 	p := w.choose(now, source)
@@ -155,124 +133,28 @@ func (w *Window[B]) Next(now time.Time, source Source[B]) *Piece[B] {
 	}
 	w.tick++
 	w.sending++
-	p.sending, p.postponed, p.started, p.witnessed = true, false, w.tick, w.hasWitness(p)
+	p.sending, p.started = true, w.tick
+	p.parked, p.witnessed = false, p.witnessed || w.hasWitness(p)
 	return p
-}
-
-func (w *Window[B]) choose(now time.Time, source Source[B]) *Piece[B] {
-	if !w.round.next.IsZero() && !now.Before(w.round.next) {
-		length := min(2*w.round.length, longestRound)
-		w.round = round{length: length, credit: length, began: w.tick}
-		if p := w.firstStuck(); p != nil {
-			return p
-		}
-	}
-	searching := w.round.credit > 0
-	if w.trusted && (w.justRefused || !searching) {
-		if p := w.first(func(p *Piece[B]) bool { return p.refusedAt == 0 && !now.Before(p.notBefore) }); p != nil {
-			return p
-		}
-		if source.Waiting(Untried) {
-			return w.take(source, Untried)
-		}
-	}
-	if !searching {
-		return nil
-	}
-
-	aside := source.Waiting(Aside)
-	for _, p := range w.pieces {
-		switch {
-		case p.sending || w.stuck(p) || p.scout && p.parked && aside:
-		case !now.Before(p.notBefore):
-			return p
-		case p.postponed && w.set.Strict:
-			return nil
-		}
-	}
-	switch {
-	case aside && !w.full():
-		return w.take(source, Aside)
-	case source.Waiting(Untried):
-		return w.take(source, Untried)
-	case w.sending > 0 || w.firstStuck() == nil:
-		return nil
-	}
-	p := w.improvise()
-	if p == nil {
-		// Data that comes later must wait for the next round, which tries the oldest first.
-		w.endRound(now)
-	}
-	return p
-}
-
-func (w *Window[B]) take(source Source[B], pile Pile) *Piece[B] {
-	scout := pile == Untried && (w.full() || source.Waiting(Aside))
-	work, ok := source.Take(pile)
-	if !ok {
-		return nil
-	}
-	p := &Piece[B]{Work: work, history: history{scout: scout}}
-	at := len(w.pieces)
-	if i := slices.IndexFunc(w.pieces, func(p *Piece[B]) bool { return p.scout }); pile == Aside && i >= 0 {
-		at = i // what was set aside is older than any scout still here
-	}
-	w.pieces = slices.Insert(w.pieces, at, p)
-	return p
-}
-
-// improvise looks for a witness among the refused data itself.
-func (w *Window[B]) improvise() (p *Piece[B]) {
-	if w.round.improvised++; w.round.improvised > improvisations {
-		return nil
-	}
-	for _, q := range w.pieces {
-		if w.stuck(q) && (w.divisible(q) && !w.full() || q.started <= w.round.began) && (p == nil || q.started < p.started) {
-			p = q
-		}
-	}
-	if p != nil && w.divisible(p) && !w.full() {
-		p, _ = w.halve(p)
-	}
-	return p
-}
-
-func (w *Window[B]) endRound(now time.Time) {
-	w.round.credit, w.round.began = 0, w.tick
-	if w.round.next.IsZero() {
-		w.round.next = now.Add(w.backoff.NextBackOff())
-	}
-}
-
-func (w *Window[B]) full() bool                  { return len(w.pieces)-w.sending >= windowSize }
-func (w *Window[B]) hasWitness(p *Piece[B]) bool { return p.refusedAt > 0 && w.witness > p.refusedAt }
-func (w *Window[B]) stuck(p *Piece[B]) bool      { return p.parked && !w.hasWitness(p) }
-func (w *Window[B]) firstStuck() *Piece[B]       { return w.first(w.stuck) }
-
-func (w *Window[B]) first(match func(*Piece[B]) bool) *Piece[B] {
-	for _, p := range w.pieces {
-		if !p.sending && match(p) {
-			return p
-		}
-	}
-	return nil
 }
 
 // Return ends an attempt that never reached the backend. The piece waits until the given time.
 func (w *Window[B]) Return(p *Piece[B], notBefore time.Time) {
 	w.sending--
-	p.sending, p.postponed, p.notBefore = false, true, notBefore
+	p.sending, p.notBefore = false, notBefore
 }
 
 // Cut takes items out of a piece that is not being sent.
 func (w *Window[B]) Cut(p *Piece[B], r otlpwire.Range) {
-	w.replace(p, otlpwire.Range{Lo: p.Lo, Hi: r.Lo}, otlpwire.Range{Lo: r.Hi, Hi: p.Hi})
+	for _, part := range w.replace(p, otlpwire.Range{Lo: p.Lo, Hi: r.Lo}, otlpwire.Range{Lo: r.Hi, Hi: p.Hi}) {
+		part.standing = p.standing
+	}
 }
 
-// SetAside offers the refused scouts, in order, until put declines one, and forgets the others.
+// SetAside offers the refused scouts to put, in order, until it declines one. It forgets those taken.
 func (w *Window[B]) SetAside(put func(Work[B]) bool) {
 	for {
-		p := w.first(func(p *Piece[B]) bool { return p.scout && p.parked && p.strikes == 0 })
+		p := w.first(func(p *Piece[B]) bool { return p.scout && p.parked })
 		if p == nil || !put(p.Work) {
 			return
 		}
