@@ -1,0 +1,58 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/ringqueue"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+// batch is the unsent items of a batch in a log. A mirror's record counts as a small one.
+type batch struct {
+	logstore.Entry
+	record []byte // nil in a log
+}
+
+// recordBatch copies a record.
+func recordBatch(signal otlpwire.Signal, r ringqueue.Record) batch {
+	meta := logstore.Meta{
+		Key: string(r.Key()), Signal: uint8(signal), Codec: uint8(otlpwire.None),
+		Items: r.Items(), RawSize: r.Len(), Oldest: r.Time(), Newest: r.Time(),
+	}
+	return batch{logstore.Entry{Meta: meta, Hi: r.Items(), BodySize: r.Len()}, bytes.Join(r.AppendPayload(nil), nil)}
+}
+
+func (b batch) signal() otlpwire.Signal { return otlpwire.Signal(b.Signal) }
+func (b batch) tenant() engine.Tenant   { return engine.Tenant(b.Key) }
+func (b batch) items() int64            { return int64(b.Hi - b.Lo) }
+
+// size returns the items' share of the stored bytes.
+func (b batch) size() int64 { return int64(b.BodySize) * b.items() / int64(max(b.Items, 1)) }
+
+// request returns the items as an uncompressed OTLP request.
+func (b batch) request(fsys vfs.FS) (body []byte, err error) {
+	if b.record != nil {
+		return b.record, nil
+	}
+	if body, err = logstore.Read(fsys, b.Entry); err != nil {
+		return nil, err
+	}
+	if body, err = otlpwire.Decompress(otlpwire.Codec(b.Codec), body, b.RawSize); err == nil && b.Hi-b.Lo < b.Items {
+		body, err = otlpwire.Slice(b.signal(), body, otlpwire.Range{Lo: b.Lo, Hi: b.Hi})
+	}
+	if err != nil {
+		return nil, b.undecodable(err)
+	}
+	return body, nil
+}
+
+var errUndecodable = errors.New("cannot be decoded")
+
+func (b batch) undecodable(cause error) error {
+	return fmt.Errorf("a batch of %s, with %s, %w: %w", b.signal(), countItems(b.items()), errUndecodable, cause)
+}

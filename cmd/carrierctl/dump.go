@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+
+	"go.opentelemetry.io/collector/pdata/plog/plogotlp"
+	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
+	"go.opentelemetry.io/collector/pdata/pprofile/pprofileotlp"
+	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+// workers bounds the batches or logs that are worked on at once, and with them the memory.
+var workers = min(runtime.GOMAXPROCS(0), 8)
+
+type dumpCmd struct {
+	dirArg
+	filter
+}
+
+func (c *dumpCmd) Run(ctx context.Context, con *console) error {
+	folders, err := findFolders(c.Dir)
+	if err != nil {
+		return err
+	}
+	r := newReader(con.note)
+	if err := r.dump(ctx, con.out, folders, c.filter); err != nil {
+		return err
+	}
+	return r.verdict()
+}
+
+// dump encodes batches side by side, and writes them in order.
+func (r *reader) dump(ctx context.Context, out io.Writer, folders []folder, chosen filter) error {
+	group, ctx := errgroup.WithContext(ctx)
+	lines := make(chan chan []byte, workers) // each gets one line, which is empty after an error
+	group.Go(func() error {
+		for line := range lines {
+			if _, err := out.Write(<-line); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	encode := func(b batch) error {
+		line := make(chan []byte, 1)
+		select {
+		case lines <- line:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		group.Go(func() error {
+			text, err := r.jsonLine(b)
+			line <- text
+			return r.skip(err)
+		})
+		return nil
+	}
+	group.Go(func() error {
+		defer close(lines)
+		for _, f := range folders {
+			if err := r.batches(f, chosen, encode); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func (r *reader) jsonLine(b batch) ([]byte, error) {
+	body, err := b.request(r.fs)
+	if err != nil {
+		return nil, err
+	}
+	text, err := toJSON(b.signal(), body)
+	if err != nil {
+		return nil, b.undecodable(err)
+	}
+	return append(text, '\n'), nil
+}
+
+func toJSON(signal otlpwire.Signal, body []byte) ([]byte, error) {
+	var request interface {
+		UnmarshalProto([]byte) error
+		MarshalJSON() ([]byte, error)
+	}
+	switch signal {
+	case otlpwire.Traces:
+		request = ptraceotlp.NewExportRequest()
+	case otlpwire.Metrics:
+		request = pmetricotlp.NewExportRequest()
+	case otlpwire.Logs:
+		request = plogotlp.NewExportRequest()
+	case otlpwire.Profiles:
+		request = pprofileotlp.NewExportRequest()
+	default:
+		return nil, fmt.Errorf("no signal has the number %d", signal)
+	}
+	if err := request.UnmarshalProto(body); err != nil {
+		return nil, err
+	}
+	return request.MarshalJSON()
+}

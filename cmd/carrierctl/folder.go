@@ -1,0 +1,156 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"al.essio.dev/pkg/shellescape"
+	"go.opentelemetry.io/collector/component"
+
+	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+// folder is one component's part of a queue directory.
+type folder struct {
+	path string
+	name string // the component's id, unless someone has renamed the folder
+}
+
+func newFolder(path string) folder {
+	name := filepath.Base(path)
+	if absolute, err := filepath.Abs(path); err == nil {
+		name = filepath.Base(absolute) // of "." too
+	}
+	if unescaped, err := url.PathUnescape(name); err == nil {
+		name = unescaped
+	}
+	return folder{path, name}
+}
+
+// findFolders returns dir if it is a component's folder, and otherwise those in it.
+func findFolders(dir string) ([]folder, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%q does not exist: give the queue.directory of the collector's config", dir)
+	}
+	if err != nil {
+		return nil, withAdvice(dir, err)
+	}
+	if is, err := isFolder(dir); is || err != nil {
+		return []folder{newFolder(dir)}, err
+	}
+	var folders []folder
+	for _, entry := range entries {
+		f := newFolder(filepath.Join(dir, entry.Name()))
+		is, err := isFolder(f.path)
+		// The root of a volume has a lost+found that only root may read.
+		if errors.Is(err, fs.ErrPermission) && new(component.ID).UnmarshalText([]byte(f.name)) != nil {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if is {
+			folders = append(folders, f)
+		}
+	}
+	if len(folders) == 0 {
+		return nil, fmt.Errorf("%s holds no Carrier queue: give queue.directory, "+
+			"or a component's folder in it, which has the files lock and version", dir)
+	}
+	return folders, nil
+}
+
+// isFolder knows a component's folder by its version, or if that is damaged, by its layout.
+func isFolder(path string) (bool, error) {
+	if !isDir(path) {
+		return false, nil
+	}
+	if _, err := os.ReadDir(path); err != nil {
+		return false, withAdvice(path, err)
+	}
+	if stated, err := engine.CheckVersion(vfs.OS{}, path); stated || err != nil {
+		return stated, err
+	}
+	hasSignal := slices.ContainsFunc(otlpwire.Signals[:], func(s otlpwire.Signal) bool { return isDir(engine.SignalDir(path, s)) })
+	return hasSignal && marker(path) != "", nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// marker returns a file that a collector makes in each folder, or "" if there is none.
+func marker(path string) string {
+	for _, name := range []string{"lock", "version"} {
+		if info, err := os.Stat(filepath.Join(path, name)); err == nil && info.Mode().IsRegular() {
+			return filepath.Join(path, name)
+		}
+	}
+	return ""
+}
+
+// withAdvice adds to a lack of permission who has it.
+func withAdvice(path string, err error) error {
+	if owner, foreign := foreignOwner(path); foreign && errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w: a queue is private to its collector's user. Run:\n  %s", err, commandAs(owner))
+	}
+	return err
+}
+
+func commandAs(user string) string {
+	return shellescape.QuoteCommand(append([]string{"sudo", "-u", user}, os.Args...))
+}
+
+// lockedFolder is a folder that this process may write to.
+type lockedFolder struct {
+	folder
+	lock io.Closer
+}
+
+// lockFolders locks every folder in dir, or none.
+func lockFolders(dir string) (locked []lockedFolder, err error) {
+	folders, err := findFolders(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range folders {
+		lock, err := f.lock()
+		if errors.Is(err, vfs.ErrLocked) {
+			err = fmt.Errorf("%s is %w: stop that first", f.path, vfs.ErrLocked)
+			if len(folders) > 1 {
+				err = fmt.Errorf("%w, or give one other component's folder", err)
+			}
+		}
+		if err != nil {
+			unlock(locked)
+			return nil, err
+		}
+		locked = append(locked, lockedFolder{f, lock})
+	}
+	return locked, nil
+}
+
+func (f folder) lock() (io.Closer, error) {
+	if owner, foreign := foreignOwner(marker(f.path)); foreign {
+		return nil, fmt.Errorf("%s belongs to %s, whose collector could not open files that you create in it. Run:\n  %s",
+			f.path, owner, commandAs(owner))
+	}
+	return engine.Lock(vfs.OS{}, f.path)
+}
+
+// unlock may be repeated.
+func unlock(folders []lockedFolder) {
+	for _, f := range folders {
+		_ = f.lock.Close() // nothing was written to it
+	}
+}

@@ -1,0 +1,128 @@
+// Carrierctl reads, checks, sends and deletes what a Carrier queue holds on disk.
+// docs/carrierctl.md is its manual.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/xhit/go-str2duration/v2"
+	"golang.org/x/term"
+
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+// version is set by the build.
+var version = "dev"
+
+// The exit codes.
+const (
+	exitOK          = 0
+	exitIncomplete  = 1 // it ran, but found damage, or something was left or lost
+	exitFailed      = 2 // it could not do its work
+	exitLocked      = 3
+	exitInterrupted = 130
+)
+
+type cli struct {
+	Status statusCmd `cmd:"" help:"Show how much is queued, how old it is, and the dead letters."`
+	Verify verifyCmd `cmd:"" help:"Check every checksum, and name the file and offset of any damage."`
+	Dump   dumpCmd   `cmd:"" help:"Write the queued data as OTLP JSON, one request a line."`
+	Drain  drainCmd  `cmd:"" help:"Send a queue that no collector is using, or its dead letters."`
+	Purge  purgeCmd  `cmd:"" help:"Delete data from a queue that no collector is using."`
+
+	Version kong.VersionFlag `help:"Show the version."`
+}
+
+// dirArg is the argument of every command.
+type dirArg struct {
+	Dir string `arg:"" name:"DIR" help:"queue.directory, or one component's folder in it."`
+}
+
+func main() {
+	os.Exit(run(context.Background(), os.Args[1:], &console{
+		in: os.Stdin, out: os.Stdout, err: os.Stderr,
+		canAsk:  term.IsTerminal(int(os.Stdin.Fd())),
+		canDraw: term.IsTerminal(int(os.Stderr.Fd())),
+	}))
+}
+
+func run(ctx context.Context, args []string, con *console) int {
+	parser := kong.Must(&cli{},
+		kong.Name("carrierctl"),
+		kong.Description("Read, check, send and delete what a Carrier queue holds on disk."),
+		kong.Writers(con.out, con.err),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Vars{"version": version},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.TypeMapper(reflect.TypeFor[time.Duration](), wordMapper(parseDuration)),
+		kong.TypeMapper(reflect.TypeFor[otlpwire.Signal](), wordMapper(parseSignal)),
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		con.note("carrierctl: %v\nSee carrierctl --help.", err)
+		return exitFailed
+	}
+	if err = command.Run(con); err != nil {
+		con.note("carrierctl: %v", err)
+	}
+	return exitCode(err)
+}
+
+// incompleteError ends a command that ran, with a result that a script must not take for success.
+type incompleteError string
+
+func (e incompleteError) Error() string { return string(e) }
+
+var errInterrupted = errors.New("interrupted: run the same command again to resume")
+
+func exitCode(err error) int {
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errInterrupted):
+		return exitInterrupted
+	case errors.Is(err, vfs.ErrLocked):
+		return exitLocked
+	case errors.As(err, new(incompleteError)):
+		return exitIncomplete
+	default:
+		return exitFailed
+	}
+}
+
+// wordMapper decodes a flag's value, in any letter case.
+func wordMapper[T time.Duration | otlpwire.Signal](parse func(string) (T, error)) kong.MapperFunc {
+	return func(ctx *kong.DecodeContext, target reflect.Value) error {
+		var word string
+		if err := ctx.Scan.PopValueInto("value", &word); err != nil {
+			return err
+		}
+		value, err := parse(strings.ToLower(strings.TrimSpace(word)))
+		target.Set(reflect.ValueOf(value))
+		return err
+	}
+}
+
+func parseDuration(word string) (time.Duration, error) {
+	d, err := str2duration.ParseDuration(word)
+	if err != nil || d < 0 {
+		return 0, errors.New("use a number and one of the units s, m (minutes), h, d and w, such as 90m or 7d")
+	}
+	return d, nil
+}
+
+func parseSignal(word string) (otlpwire.Signal, error) {
+	for _, signal := range otlpwire.Signals {
+		if word == signal.String() {
+			return signal, nil
+		}
+	}
+	return 0, errors.New("use traces, metrics, logs or profiles")
+}
