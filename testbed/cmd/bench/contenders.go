@@ -1,0 +1,105 @@
+package main
+
+import (
+	"strconv"
+
+	"github.com/otelcarrier/carrier/testbed/backend"
+	"github.com/otelcarrier/carrier/testbed/collector"
+)
+
+const tenantKey = "x-tenant"
+
+// A contender is an exporter with its queue. All run in the same binary, behind the same receiver.
+type contender struct {
+	name   string
+	family string // what it is, with or without batch
+	// For the stock exporter:
+	persistent, synced, batched bool
+}
+
+var (
+	nop               = contender{name: "nop", family: "receiver alone"}
+	carrier           = contender{name: "carrier", family: "Carrier"}
+	memoryQueue       = withAndWithoutBatch(contender{name: "memory", family: "stock memory queue"})
+	fileStorage       = withAndWithoutBatch(contender{name: "file_storage", family: "stock file_storage", persistent: true})
+	fileStorageSynced = withAndWithoutBatch(contender{name: "fsync", family: "stock file_storage with fsync", persistent: true, synced: true})
+)
+
+func withAndWithoutBatch(c contender) []contender {
+	batched := c
+	batched.name, batched.batched = c.name+"+batch", true
+	return []contender{c, batched}
+}
+
+// configure returns the config, less the binary and its folder, that runs a workload with its queue in dir.
+func (c contender) configure(w workload, to *backend.Backend, dir string) collector.Config {
+	config := collector.Config{Extra: collector.Settings{}}
+	if w.tenants > 0 {
+		config.Extra = config.Extra.With(collector.IncludeMetadata)
+	}
+	client := collector.Client(to).With(collector.Settings{"compression": w.compression})
+	switch c {
+	case nop:
+		config.Exporter = "nop"
+	case carrier:
+		config.Exporter, config.ExporterSettings = "carrier", carrierSettings(w, client, dir)
+	default:
+		config.Exporter, config.ExporterSettings = stockExporter(w), client.With(c.stockSettings(w))
+		if c.persistent {
+			config.Extra = config.Extra.With(collector.Settings{
+				"directory": strconv.Quote(dir), "create_directory": "true", "fsync": strconv.FormatBool(c.synced),
+			}.Under("extensions::file_storage"))
+		}
+	}
+	return config
+}
+
+func stockExporter(w workload) string { return "otlp_" + string(w.protocol) }
+
+func carrierSettings(w workload, client collector.Settings, dir string) collector.Settings {
+	destination := string(w.protocol)
+	if w.wrapped {
+		destination = "exporter::" + stockExporter(w)
+	}
+	settings := client.Under(destination)
+	settings["queue::directory"] = strconv.Quote(dir)
+	for key, value := range map[string]string{"durability": w.durability, "policy": w.policy, "order": w.order} {
+		if value != "" {
+			settings["queue::"+key] = value
+		}
+	}
+	if w.tenants > 0 {
+		settings["queue::metadata_keys"] = "[" + tenantKey + "]"
+	}
+	return settings
+}
+
+// stockSettings sets the stock exporter up to lose nothing and to be held back by nothing.
+func (c contender) stockSettings(w workload) collector.Settings {
+	// The queue counts requests, and holds them until they are sent. Its default of 1,000 would starve the batcher
+	// when they are small, so there is room for a default batch at each default consumer.
+	const defaultSize, consumers, batchItems = 1000, 10, 8192
+	size := defaultSize
+	if c.batched {
+		size = max(size, consumers*batchItems/w.perRequest)
+	}
+	if w.scenario.holdsBacklog() {
+		size = 1 << 30
+	}
+	settings := collector.Settings{
+		"timeout":                            "30s", // as Carrier's
+		"retry_on_failure::max_elapsed_time": "0",
+		"sending_queue::block_on_overflow":   "true",
+		"sending_queue::queue_size":          strconv.Itoa(size),
+	}
+	if c.persistent {
+		settings["sending_queue::storage"] = "file_storage"
+	}
+	if c.batched {
+		settings["sending_queue::batch::sizer"] = "items"
+		if w.tenants > 0 {
+			settings["sending_queue::batch::partition::metadata_keys"] = "[" + tenantKey + "]"
+		}
+	}
+	return settings
+}

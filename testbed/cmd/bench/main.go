@@ -1,0 +1,189 @@
+// Bench measures Carrier beside the stock exporter, in the same binary and on the same data.
+// It prints Markdown on standard output and its progress on standard error. It needs Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/otelcarrier/carrier/testbed/telemetry"
+)
+
+// poolSize is how much distinct data a case cycles through: far more than a batch or a codec's window.
+const poolSize = 32 * miB
+
+type options struct {
+	binary, carrierctl string
+	dir, out, profiles string
+	suites             string
+	cases, contenders  *regexp.Regexp
+	repeats            int
+	scale              float64
+	seed               uint64
+	recordings         telemetry.Recordings
+	progress           io.Writer
+}
+
+func main() {
+	debug.SetGCPercent(400) // this process shares its cores with the collector
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseOptions(args []string, progress io.Writer) (*options, error) {
+	o := &options{cases: regexp.MustCompile(""), contenders: regexp.MustCompile(""), recordings: telemetry.Recordings{}, progress: progress}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(progress)
+	flags.StringVar(&o.binary, "collector", "../bin/otelcol-carrier", "the collector to measure")
+	flags.StringVar(&o.carrierctl, "carrierctl", "../bin/carrierctl", "the offline tool to measure")
+	flags.StringVar(&o.suites, "suites", "headline", "comma-separated, out of "+suiteNames())
+	flags.TextVar(o.cases, "cases", o.cases, "run the cases whose names match this `regexp`")
+	flags.TextVar(o.contenders, "contenders", o.contenders, "run the contenders whose names match this `regexp`")
+	flags.IntVar(&o.repeats, "repeats", 3, "runs of each case by each contender")
+	flags.Float64Var(&o.scale, "scale", 1, "multiply the size and the time limit of each case")
+	flags.Uint64Var(&o.seed, "seed", 1, "seed of the generated data")
+	flags.Var(o.recordings, "recording", telemetry.RecordingsUsage)
+	flags.StringVar(&o.dir, "dir", os.TempDir(), "the `folder` for the queues, on the disk to measure")
+	flags.StringVar(&o.out, "out", "", "save the report, and an SVG chart for each suite, in this `folder`")
+	flags.StringVar(&o.profiles, "profiles", "", "save a CPU profile of each case and contender's last process in this `folder`")
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return nil, err
+	case flags.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case o.repeats < 1 || !(o.scale > 0):
+		return nil, errors.New("-repeats and -scale must be above 0")
+	}
+	return o, nil
+}
+
+func suiteNames() string {
+	var names []string
+	for _, s := range suites {
+		names = append(names, s.name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// plan returns the suites with only their chosen cases, each of which lists its chosen contenders.
+func (o *options) plan() ([]suite, error) {
+	var plan []suite
+	for name := range strings.SplitSeq(o.suites, ",") {
+		i := slices.IndexFunc(suites, func(s suite) bool { return strings.EqualFold(s.name, strings.TrimSpace(name)) })
+		if i < 0 {
+			return nil, fmt.Errorf("no suite %q: there are %s", name, suiteNames())
+		}
+		s := suites[i]
+		s.workloads = nil
+		for _, w := range suites[i].workloads {
+			if w.contenders == nil {
+				w.contenders = s.contenders
+			}
+			w.contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool { return !o.contenders.MatchString(c.name) })
+			if o.cases.MatchString(w.name) && len(w.contenders) > 0 {
+				s.workloads = append(s.workloads, w)
+			}
+		}
+		if s.workloads != nil {
+			plan = append(plan, s)
+		}
+	}
+	if plan == nil {
+		return nil, errors.New("-cases and -contenders leave nothing to run")
+	}
+	return plan, nil
+}
+
+func run(ctx context.Context, args []string, stdout, progress io.Writer) error {
+	o, err := parseOptions(args, progress)
+	if err != nil {
+		return err
+	}
+	plan, err := o.plan()
+	if err != nil {
+		return err
+	}
+	for _, dir := range []string{o.out, o.profiles} {
+		if dir != "" {
+			if err := os.MkdirAll(dir, 0o755); err != nil {
+				return err
+			}
+		}
+	}
+
+	var r report
+	r.paragraph("`%s` on %s/%s with %d cores. Medians of %d interleaved runs, ± half their range.",
+		strings.Join(append([]string{"bench"}, args...), " "), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), o.repeats)
+	// A case that fails is left out whole, and the others still run.
+	var failures []error
+	for _, s := range plan {
+		var outcomes []outcome
+		for _, w := range s.workloads {
+			result, err := o.runCase(ctx, w)
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			if err != nil {
+				r.paragraph("**%s failed.**", w.name)
+				failures = append(failures, err)
+				continue
+			}
+			outcomes = append(outcomes, result)
+		}
+		if outcomes == nil {
+			continue
+		}
+		r.suite(s, outcomes)
+		if o.out != "" {
+			failures = append(failures, drawChart(filepath.Join(o.out, s.name+".svg"), s, outcomes))
+		}
+	}
+	if o.out != "" {
+		failures = append(failures, os.WriteFile(filepath.Join(o.out, "report.md"), []byte(r.String()), 0o644))
+	}
+	_, err = io.WriteString(stdout, r.String())
+	return errors.Join(append(failures, err)...)
+}
+
+// runCase lets the contenders take turns, so that a change in the machine's mood meets them all.
+func (o *options) runCase(ctx context.Context, w workload) (outcome, error) {
+	source := telemetry.Generator{Seed: o.seed}.Source(w.signal)
+	if recording := o.recordings[w.signal]; recording != nil {
+		source = telemetry.Once(recording...)
+	}
+	pool := source.Cut(w.perRequest).Bytes(min(poolSize, int64(float64(w.size)*o.scale)+1)).Collect()
+
+	result := outcome{workload: w}
+	for repeat := range o.repeats {
+		for _, c := range w.contenders {
+			t := trial{options: o, workload: w, contender: c, pool: pool}
+			samples, err := t.run(ctx)
+			if err != nil {
+				return outcome{}, fmt.Errorf("%s, %s: %w", w.name, c.name, err)
+			}
+			lead := w.scenario.figures()[0]
+			for _, s := range samples {
+				fmt.Fprintf(o.progress, "%s %d/%d %s: %s %s\n", w.name, repeat+1, o.repeats, s.contender.name, number(lead.of(s)), lead.name)
+			}
+			result.samples = append(result.samples, samples...)
+		}
+	}
+	return result, nil
+}
