@@ -2,9 +2,8 @@ package carrierexporter
 
 import (
 	"net"
-	"net/url"
+	"path"
 	"strconv"
-	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -23,8 +22,8 @@ func endpointAttributes(cfg *destination.Config, signal otlpwire.Signal) []attri
 		return serverAttributes(host, port)
 	}
 	if http := cfg.HTTP.Get(); http != nil {
-		if u, err := url.Parse(signalURL(http, signal)); err == nil {
-			return append(serverAttributes(u.Hostname(), u.Port()), attribute.String("url.path", u.Path))
+		if u, err := http.URL(signal); err == nil {
+			return append(serverAttributes(u.Hostname(), u.Port()), attribute.String("url.path", path.Join("/", u.Path)))
 		}
 	}
 	return nil
@@ -36,16 +35,4 @@ func serverAttributes(host, port string) []attribute.KeyValue {
 		attrs = append(attrs, attribute.Int("server.port", number))
 	}
 	return attrs
-}
-
-func signalURL(http *destination.HTTPConfig, signal otlpwire.Signal) string {
-	if own := [...]string{http.TracesEndpoint, http.MetricsEndpoint, http.LogsEndpoint, http.ProfilesEndpoint}[signal]; own != "" {
-		return strings.TrimSpace(own)
-	}
-	version := "v1"
-	if signal == otlpwire.Profiles {
-		version = "v1development"
-	}
-	joined, _ := url.JoinPath(strings.TrimSpace(http.ClientConfig.Endpoint), version, signal.String()) // validated
-	return joined
 }

@@ -37,6 +37,7 @@ type tenantSeries struct {
 	label  string
 	counts tenantCounts // never go down
 	lane   tenantCounts // the live lane's totals at the last update
+	since  time.Time    // when that lane began
 	queued engine.Tier
 	oldest time.Time
 }
@@ -96,11 +97,8 @@ func (l *tenantLedger) update(signal otlpwire.Signal, stats engine.SignalStats) 
 // follow moves a series to its lane's present state, which is zero if the lane has expired.
 func (s *tenantSeries) follow(lane engine.LaneStats) {
 	now := countsOf(lane.Totals)
-	for i := range now {
-		if now[i] < s.lane[i] { // the lane expired, and any that is there now began at zero
-			s.lane = tenantCounts{}
-			break
-		}
+	if !lane.Since.Equal(s.since) { // the lane expired, and any that is there now began at zero
+		s.lane, s.since = tenantCounts{}, lane.Since
 	}
 	for i := range now {
 		s.counts[i] += now[i] - s.lane[i]

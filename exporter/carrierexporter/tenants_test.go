@@ -31,16 +31,16 @@ func byLabel(all []*tenantSeries) map[string]tenantSeries {
 
 func TestTenantCountersOutliveTheirLane(t *testing.T) {
 	ledger := newTenantLedger()
-	for _, step := range []struct{ lane, total, named, overflow int64 }{
+	for _, step := range []struct{ since, lane, total, named, overflow int64 }{
 		{lane: 5, total: 5, named: 5},
 		{lane: 8, total: 8, named: 8},
-		{lane: 2, total: 10, named: 10},              // expired and came back between snapshots
-		{lane: 0, total: 11, named: 10, overflow: 1}, // took one more, unseen, and expired
-		{lane: 4, total: 15, named: 14, overflow: 1},
+		{since: 1, lane: 9, total: 17, named: 17}, // expired and came back between snapshots
+		{total: 18, named: 17, overflow: 1},       // took one more, unseen, and expired
+		{since: 2, lane: 4, total: 22, named: 21, overflow: 1},
 	} {
 		stats := engine.SignalStats{Totals: engine.Totals{Accepted: step.total}}
 		if step.lane > 0 {
-			stats.Lanes = []engine.LaneStats{{Tenant: tenantOf("a"), Totals: engine.Totals{Accepted: step.lane}}}
+			stats.Lanes = []engine.LaneStats{{Tenant: tenantOf("a"), Since: time.Unix(step.since, 0), Totals: engine.Totals{Accepted: step.lane}}}
 		}
 		series := byLabel(ledger.update(otlpwire.Logs, stats))
 		assert.Equal(t, step.named, series["t=a"].counts[accepted], step)
@@ -58,6 +58,9 @@ func TestTenantSeriesStayBoundedMonotonicAndComplete(t *testing.T) {
 			tenant := tenantOf(fmt.Sprint(random.IntN(3 * maxTenantSeries)))
 			lane, items := lanes[tenant], random.Int64N(10)
 			lane.Tenant, lane.Log.Items, lane.Oldest = tenant, items, time.Unix(1+random.Int64N(1e6), 0)
+			if lane.Since.IsZero() {
+				lane.Since = time.Unix(1+random.Int64N(1e9), 0)
+			}
 			lane.Accepted += items
 			totals.Accepted += items
 			if lanes[tenant] = lane; random.IntN(4) == 0 {

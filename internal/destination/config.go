@@ -171,7 +171,7 @@ func (c *HTTPConfig) validate() error {
 		if endpoint == "" && c.ClientConfig.Endpoint == "" {
 			continue // New refuses this if the signal is in use.
 		}
-		if _, err := c.url(otlpwire.Signal(signal)); err != nil {
+		if _, err := c.URL(otlpwire.Signal(signal)); err != nil {
 			return err
 		}
 	}
@@ -187,8 +187,8 @@ func (c *HTTPConfig) signalEndpoints() [len(otlpwire.Signals)]string {
 	}
 }
 
-// url returns where the signal is posted.
-func (c *HTTPConfig) url(signal otlpwire.Signal) (*url.URL, error) {
+// URL returns where the signal is posted.
+func (c *HTTPConfig) URL(signal otlpwire.Signal) (*url.URL, error) {
 	key := signal.String() + "_endpoint"
 	if endpoint := c.signalEndpoints()[signal]; endpoint != "" {
 		return parseEndpoint(key, endpoint)

@@ -50,7 +50,7 @@ func newHTTP(cfg HTTPConfig, set Settings) (Destination, error) {
 		d.codecs = codecsFor(d.config.Compression, d.config.CompressionParams)
 	}
 	for _, signal := range set.Signals {
-		u, err := cfg.url(signal)
+		u, err := cfg.URL(signal)
 		if err != nil {
 			return nil, fmt.Errorf("http::%w", err)
 		}

@@ -23,9 +23,9 @@ type lane struct {
 	window *delivery.Window[*batch]
 	freshness
 
-	totals      Totals
-	lastFailure string
-	usedAt      time.Time
+	totals        Totals
+	lastFailure   string
+	since, usedAt time.Time
 
 	// The reasons for its next step.
 	changed bool
@@ -36,7 +36,7 @@ type lane struct {
 func newLane(q *queue, folder string) *lane {
 	e := q.engine
 	l := &lane{
-		engine: e, queue: q, folder: folder, usedAt: e.now, changed: true,
+		engine: e, queue: q, folder: folder, since: e.now, usedAt: e.now, changed: true,
 		freshness: freshness{replaySenders: 1, liveAt: e.now},
 		window: delivery.New[*batch](delivery.Settings{
 			Senders: e.set.Senders, Strict: q.order == Strict, Divisible: q.signal.Divisible(),

@@ -29,6 +29,7 @@ type queue struct {
 	signal      otlpwire.Signal
 	order       Order
 	ring        *ringqueue.Ring
+	ringSize    int // the setting, unless one shard cannot hold it
 	batchSize   int // the setting, unless the ring is too small for it
 	recordSize  int // larger requests are split
 	keptSenders int
@@ -77,8 +78,8 @@ func (e *Engine) openQueue(signal otlpwire.Signal, order Order) error {
 	}
 	q := &queue{
 		engine: e, signal: signal, order: order, ring: ring,
-		batchSize: min(e.set.BatchSize, e.set.RingSize/4),
-		gates:     map[Tenant]*gate{}, byTenant: map[Tenant]*lane{}, byFolder: map[string]*lane{},
+		ringSize: shards * set.ShardSize, batchSize: min(e.set.BatchSize, e.set.RingSize/4),
+		gates: map[Tenant]*gate{}, byTenant: map[Tenant]*lane{}, byFolder: map[string]*lane{},
 	}
 	q.recordSize = min(q.batchSize, set.ShardSize/2)
 	if e.multiTenant() {

@@ -54,6 +54,7 @@ type Tier struct {
 type LaneStats struct {
 	Totals
 	Tenant    Tenant
+	Since     time.Time // when its totals began
 	Ring, Log Tier
 	Oldest    time.Time
 }
@@ -92,7 +93,10 @@ func (e *Engine) snapshot() Stats {
 		s := SignalStats{Totals: q.totals, Refused: q.refused.Load(), Blocked: time.Duration(q.blocked.Load())}
 		var logs int64
 		for _, l := range q.lanes {
-			lane := LaneStats{l.totals, l.tenant, l.ring, Tier{l.log.items(), l.log.usage.Bytes}, l.oldest()}
+			lane := LaneStats{Totals: l.totals, Tenant: l.tenant, Since: l.since, Ring: l.ring, Oldest: l.oldest()}
+			if items := l.log.items(); items > 0 {
+				lane.Log = Tier{items, l.log.usage.Bytes}
+			}
 			s.Ring.add(lane.Ring)
 			s.Log.add(lane.Log)
 			s.Oldest = earlier(s.Oldest, lane.Oldest)
@@ -101,7 +105,7 @@ func (e *Engine) snapshot() Stats {
 				s.Lanes = append(s.Lanes, lane)
 			}
 		}
-		if s.Capacity = int64(e.set.RingSize); e.durable() {
+		if s.Capacity = int64(q.ringSize); e.durable() {
 			s.Capacity += max(e.logCapacity()-e.disk.logs+logs, 0)
 		}
 		stats.Signals[q.signal] = s
