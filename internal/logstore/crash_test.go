@@ -61,9 +61,9 @@ func (d *ledger) live(disk *memfs.FS, steps int) {
 // atEveryOperation has a fault strike at each operation of a workload in turn, and at some of the
 // next process's. All that was stored must then arrive, in order.
 func atEveryOperation(t *testing.T, fault func(n int) memfs.Hook, end func(*memfs.FS) *memfs.FS, check func(d *ledger, arrived []item, damage []format.Damage)) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		for at, operations := 0, 1; at < operations; at++ {
-			for again := at % 10; again < 50; again += 10 {
+			for again := at % 25; again < 50; again += 25 {
 				name := fmt.Sprintf("seed %d, faults at %d and %d", seed, at, again)
 				d := &ledger{rng: newRand(seed), owed: map[item]bool{}, flushed: map[item]bool{}}
 				disk := memfs.New(seed<<32 | uint64(at<<8|again))

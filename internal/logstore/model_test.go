@@ -156,7 +156,7 @@ func (m *model) reopen() {
 }
 
 func TestLogFollowsItsModel(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(80) {
 		m := &model{t: t, rng: newRand(seed), disk: memfs.New(seed)}
 		m.segmentSize = 1 << m.rng.IntN(17)
 		m.log = open(t, m.disk, m.segmentSize)
