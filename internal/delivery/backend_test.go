@@ -219,7 +219,8 @@ func TestLateSuccessDoesNotEndAnOutage(t *testing.T) {
 		l.add(2, 1)
 		l.latency = func() time.Duration { return roundTrip * time.Duration(1+len(l.requests)%2) }
 		l.backend = healthy.when(verdict, holding(0))
-		l.observe = func() { require.True(t, l.now < 2*time.Second || l.Failing()) }
+		known := pick(slices.Contains(refusals, verdict), 2*time.Second, roundTrip+1)
+		l.observe = func() { require.True(t, l.now < known || l.Failing()) }
 		l.run(time.Hour)
 		assert.Equal(t, []int{1}, l.order)
 		assert.Zero(t, l.counts[givenUp], "a success that was already in flight is no witness")

@@ -73,6 +73,21 @@ func TestBadItemBarelyDelaysTheRest(t *testing.T) {
 	})
 }
 
+func TestEachStrikeNeedsItsOwnWitness(t *testing.T) {
+	eachOrder(t, func(t *testing.T, l *lane) {
+		l.stream(1, 2*time.Minute, 18*time.Minute) // the bad item, and eight witnesses
+		l.backend = healthy.when(destination.Failed, holding(0))
+		l.run(time.Hour)
+		assert.Equal(t, 8, l.counts[delivered])
+		assert.Zero(t, l.counts[givenUp])
+		assert.False(t, l.Failing(), "data that is known to be bad is no outage")
+
+		l.add(1, 1)
+		l.drain(time.Minute)
+		assert.Equal(t, 1, l.counts[givenUp])
+	})
+}
+
 func TestBadItemInEveryBatch(t *testing.T) {
 	eachVerdict(t, refusals, func(t *testing.T, verdict destination.Verdict) {
 		eachOrder(t, func(t *testing.T, l *lane) {
