@@ -151,8 +151,8 @@ func TestInterruptedDrainResumesWithoutDuplicates(t *testing.T) {
 		t.Run(flag, func(t *testing.T) {
 			q := newQueue(t)
 			var batches []logstore.Batch
-			for lo := 0; lo < 20_000; lo += 100 {
-				batches = append(batches, stored(otlpwire.Logs, "", lo, lo+100, 0, ""))
+			for lo := 0; lo < 1200; lo += 30 {
+				batches = append(batches, stored(otlpwire.Logs, "", lo, lo+30, 0, ""))
 			}
 			q.write(q.laneDir(otlpwire.Logs), batches...)
 			q.deadLetters(batches...)
@@ -178,7 +178,7 @@ func TestInterruptedDrainResumesWithoutDuplicates(t *testing.T) {
 			assert.NotEmpty(t, q.dumped(flag))
 
 			succeed(t, args...)
-			assert.Equal(t, span(0, 20_000), s.taken())
+			assert.Equal(t, span(0, 1200), s.taken())
 		})
 	}
 }

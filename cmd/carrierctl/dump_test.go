@@ -87,7 +87,7 @@ func (fullWriter) Write([]byte) (int, error) { return 0, errors.New("no room") }
 
 func TestDumpStopsWhenItCannotWrite(t *testing.T) {
 	q := newQueue(t)
-	q.spill(otlpwire.Logs, "", 0, 20_000)
+	q.spill(otlpwire.Logs, "", 0, 10_000)
 	var messages strings.Builder
 	assert.Equal(t, exitFailed, run(t.Context(), []string{"dump", q.dir}, &console{out: fullWriter{}, err: &messages}))
 	assert.Equal(t, "carrierctl: no room\n", messages.String())

@@ -36,7 +36,7 @@ func TestBadDirectories(t *testing.T) {
 	newer.spill(otlpwire.Logs, "", 0, 10)
 	require.NoError(t, os.WriteFile(newer.files("version")[0], format.Preamble(format.Version+1), 0o600))
 
-	before := []map[string]string{stranger.snapshot(), newer.snapshot()}
+	strangerBefore, newerBefore := stranger.snapshot(), newer.snapshot()
 	for dir, message := range map[string]string{
 		filepath.Join(stranger.dir, "missing"): "does not exist",
 		stranger.dir:                           "holds no Carrier queue",
@@ -48,7 +48,8 @@ func TestBadDirectories(t *testing.T) {
 			assert.Contains(t, expect(t, exitFailed, args...).err, message, args)
 		}
 	}
-	assert.Equal(t, before, []map[string]string{stranger.snapshot(), newer.snapshot()})
+	assert.Equal(t, strangerBefore, stranger.snapshot())
+	assert.Equal(t, newerBefore, newer.snapshot())
 }
 
 func TestBadFlags(t *testing.T) {

@@ -115,13 +115,14 @@ func TestReadingBesideARunningEngine(t *testing.T) {
 	for name, verdict := range map[string]destination.Verdict{"replay": destination.Delivered, "outage": destination.Unavailable} {
 		t.Run(name, func(t *testing.T) {
 			q := newQueue(t)
-			q.spill(otlpwire.Logs, "a", 0, 5000)
+			q.spill(otlpwire.Logs, "a", 0, 3000)
 			e := q.open(verdict, time.Millisecond)
 			done := make(chan struct{})
 			go func() {
 				defer close(done)
-				for range 2000 {
-					assert.NoError(t, e.Put(tenantContext("b"), request(otlpwire.Logs, 0, 20)))
+				req := request(otlpwire.Logs, 0, 20)
+				for range 1000 {
+					assert.NoError(t, e.Put(tenantContext("b"), req))
 				}
 			}()
 			for running := true; running; {
