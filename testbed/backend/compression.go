@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"errors"
 	"io"
 	"sync"
 
@@ -63,7 +64,7 @@ func (p *pooledReader) Read(buffer []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := p.reader.Read(buffer)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		p.pool.Put(p.reader)
 		p.reader = nil
 	}

@@ -62,7 +62,7 @@ type Config struct {
 	Extra Settings
 }
 
-// IncludeMetadata, in [Config.Extra], makes the receiver pass its clients' headers on.
+// IncludeMetadata is for [Config.Extra]. It makes the receiver pass its clients' headers on.
 var IncludeMetadata = Settings{"receivers::otlp::protocols::grpc::include_metadata": "true"}
 
 func (c *Collector) settings() Settings {

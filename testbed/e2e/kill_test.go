@@ -46,7 +46,7 @@ func (r *rig) killUnderLoad(random *rand.Rand, source telemetry.Source) {
 		r.kill()
 	}
 	r.start()
-	stop := r.flow(load.Sender{Callers: 8, StopAtError: true}, source.Items(30_000))
+	stop := r.flow(load.Sender{Callers: 8, ItemsPerSecond: 100_000, StopAtError: true}, source)
 	r.awaitAcknowledged(1)
 	<-within(300 * time.Millisecond)
 	r.kill()

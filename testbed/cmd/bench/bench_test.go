@@ -16,9 +16,10 @@ import (
 
 func TestScoreIsAgainstThePeerAtItsBest(t *testing.T) {
 	var o outcome
-	for c, seconds := range map[contender][]time.Duration{carrier: {2, 9, 1}, fileStorage[0]: {12, 12, 1}, fileStorage[1]: {8, 7, 9}} {
+	for c, seconds := range map[contender][]int{carrier: {2, 9, 1}, fileStorage[0]: {12, 12, 1}, fileStorage[1]: {8, 7, 9}} {
 		for _, s := range seconds {
-			o.samples = append(o.samples, sample{contender: c, items: 1, elapsed: s * time.Second, usage: collector.Usage{CPU: s * time.Second}})
+			took := time.Duration(s) * time.Second
+			o.samples = append(o.samples, sample{contender: c, items: 1, elapsed: took, usage: collector.Usage{CPU: took}})
 		}
 	}
 	for _, f := range []figure{cpuPerItem, itemRate} {

@@ -56,9 +56,9 @@ func (r *report) measurements(outcomes []outcome) {
 // targets gives a column to each target: its score in every case, then its verdict.
 func (r *report) targets(targets []target, outcomes []outcome) {
 	header := []string{"Carrier"}
-	rows := make([][]string, len(outcomes))
-	for i, o := range outcomes {
-		rows[i] = []string{o.workload.name}
+	var rows [][]string
+	for _, o := range outcomes {
+		rows = append(rows, []string{o.workload.name})
 	}
 	summary := [][]string{{"**overall**"}, {"must reach"}, {"goal"}, {"verdict"}}
 	for _, t := range targets {

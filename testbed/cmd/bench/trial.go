@@ -72,6 +72,15 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 		return nil, err
 	}
 	defer t.backend.Close()
+	if t.workload.latency > 0 {
+		t.backend.SetRules(backend.Slow(t.workload.latency))
+	}
+	// Before the collector starts: the stock exporter connects at once, and would begin with a backoff.
+	if !t.workload.scenario.holdsBacklog() {
+		if err := t.backend.Up(); err != nil {
+			return nil, err
+		}
+	}
 
 	config := t.contender.configure(t.workload, t.backend, t.queue)
 	config.Binary, config.Dir, config.Signals = t.binary, dir, []telemetry.Signal{t.workload.signal}
@@ -115,12 +124,6 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 }
 
 func (t *trial) steady(ctx context.Context, s *sample) error {
-	if t.workload.latency > 0 {
-		t.backend.SetRules(backend.Slow(t.workload.latency))
-	}
-	if err := t.backend.Up(); err != nil {
-		return err
-	}
 	if err := t.measure(s, func() error {
 		if err := t.send(ctx, s); err != nil || t.contender == nop {
 			return err
