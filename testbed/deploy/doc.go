@@ -1,0 +1,2 @@
+// Package deploy tests the files in the repository's deploy folder against the built binaries.
+package deploy
