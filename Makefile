@@ -1,11 +1,13 @@
-# Every module with code. A directory added here is tested, linted, vetted and tidied.
-MODULES := . testbed
 # The modules that ship, and so must build for every platform.
-SHIPPED := .
+SHIPPED := . cmd/carrierctl
+# The modules whose tests run under the race detector.
+TESTED  := $(SHIPPED) testbed
+# Every module with code. A directory added here is linted, vetted and tidied.
+MODULES := $(TESTED) testbed/backends testbed/otel
 
 EXE       := $(shell go env GOEXE)
 COLLECTOR := bin/otelcol-carrier$(EXE)
-BINARIES  := $(COLLECTOR)
+CTL       := bin/carrierctl$(EXE)
 BUILDER   := bin/tools/builder$(EXE)
 MDATAGEN  := bin/tools/mdatagen$(EXE)
 LINTER    := bin/tools/golangci-lint$(EXE)
@@ -17,19 +19,25 @@ BUILD_ENV := CGO_ENABLED=0 GOFLAGS="$(strip $(shell go env GOFLAGS) -trimpath)"
 # The race detector needs a C compiler, and Go turns cgo off where it finds none.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
+VERSION := $(shell sed -n 's/^  version: //p' builder-config.yaml)
 SOURCES := go.mod go.sum $(shell find exporter internal -name '*.go' ! -name '*_test.go')
 
 # $(call each,MODULES,COMMAND) runs a command in each module, and stops at the first failure.
 each = $(foreach module,$(1),(cd $(module) && $(2)) &&) true
 
 .DELETE_ON_ERROR:
-.PHONY: collector run test check-examples lint vet generate check-generated cross tidy clean
+.PHONY: collector carrierctl run test simulate fuzz check-examples lint vet generate check-generated cross tidy clean
 
 collector: $(COLLECTOR)
 
 $(COLLECTOR): builder-config.yaml $(SOURCES) $(BUILDER)
 	$(BUILDER) --config builder-config.yaml
 	mv dist/$(@F) $@
+
+carrierctl: $(CTL)
+
+$(CTL): builder-config.yaml $(SOURCES) $(wildcard cmd/carrierctl/*.go cmd/carrierctl/go.*)
+	$(BUILD_ENV) go build -C cmd/carrierctl -ldflags "-X main.version=$(VERSION)" -o ../../$@ .
 
 $(BUILDER) $(MDATAGEN) $(LINTER): internal/tools/go.mod internal/tools/go.sum
 	$(BUILD_ENV) go build -C internal/tools -o ../../$@ $$(go list -C internal/tools tool | grep '/$(basename $(@F))$$')
@@ -44,9 +52,18 @@ run: $(COLLECTOR)
 	@echo
 	$(COLLECTOR) --config examples/local.yaml
 
-test: $(BINARIES) check-examples
+test: $(COLLECTOR) $(CTL) check-examples test-backends-quick test-otel
 	$(if $(RACE),,@echo "No C compiler found: testing without the race detector.")
-	$(call each,$(MODULES),go test $(RACE) -vet=off ./...)
+	$(call each,$(TESTED),go test $(RACE) -vet=off ./...)
+
+SEEDS ?= 100000
+simulate:
+	go test ./internal/engine -count=1 -timeout=0 -run '^TestSimulation$$' -seeds $(SEEDS)
+
+FUZZTIME ?= 1m
+fuzz:
+	@for package in $$(go list ./...); do for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
+		go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit; done; done
 
 check-examples: $(COLLECTOR)
 	$(foreach config,$(wildcard examples/*.yaml),$(COLLECTOR) validate --config $(config) &&) true
@@ -71,7 +88,9 @@ cross:
 	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=windows GOARCH=amd64 go build -o /dev/null ./...)
 
 tidy:
-	$(call each,$(MODULES) internal/tools,go mod tidy)
+	$(call each,$(MODULES) $(BACKEND_MODULES) internal/tools,go mod tidy)
 
 clean:
 	rm -rf bin dist
+
+include deploy/targets.mk testbed/targets.mk testbed/backends/targets.mk testbed/otel/targets.mk

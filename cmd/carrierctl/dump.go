@@ -2,14 +2,9 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"runtime"
 
-	"go.opentelemetry.io/collector/pdata/plog/plogotlp"
-	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
-	"go.opentelemetry.io/collector/pdata/pprofile/pprofileotlp"
-	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
@@ -78,32 +73,9 @@ func (r *reader) jsonLine(b batch) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := toJSON(b.signal(), body)
+	text, err := otlpwire.ToJSON(b.signal(), body)
 	if err != nil {
 		return nil, b.undecodable(err)
 	}
 	return append(text, '\n'), nil
-}
-
-func toJSON(signal otlpwire.Signal, body []byte) ([]byte, error) {
-	var request interface {
-		UnmarshalProto([]byte) error
-		MarshalJSON() ([]byte, error)
-	}
-	switch signal {
-	case otlpwire.Traces:
-		request = ptraceotlp.NewExportRequest()
-	case otlpwire.Metrics:
-		request = pmetricotlp.NewExportRequest()
-	case otlpwire.Logs:
-		request = plogotlp.NewExportRequest()
-	case otlpwire.Profiles:
-		request = pprofileotlp.NewExportRequest()
-	default:
-		return nil, fmt.Errorf("no signal has the number %d", signal)
-	}
-	if err := request.UnmarshalProto(body); err != nil {
-		return nil, err
-	}
-	return request.MarshalJSON()
 }

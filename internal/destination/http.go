@@ -100,7 +100,7 @@ func (d *httpDestination) Send(ctx context.Context, req Request) Outcome {
 	defer body.revoke()
 	if d.json {
 		var err error
-		if body.data, err = toJSON(req); err != nil {
+		if body.data, err = otlpwire.ToJSON(req.Signal, req.Body); err != nil {
 			return Outcome{Verdict: Invalid, Reason: hidden.reason("cannot encode as JSON", err.Error())}
 		}
 	}
@@ -140,14 +140,6 @@ func (d *httpDestination) post(ctx context.Context, client *http.Client, req Req
 		post.Header.Set("Content-Encoding", string(d.config.Compression))
 	}
 	return client.Do(post)
-}
-
-func toJSON(req Request) ([]byte, error) {
-	decoded := protocols[req.Signal].newRequest()
-	if err := decoded.UnmarshalProto(req.Body); err != nil {
-		return nil, err
-	}
-	return decoded.MarshalJSON()
 }
 
 // loan lends a body to net/http, which can go on reading it after an early reply or a timeout.

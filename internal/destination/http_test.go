@@ -18,7 +18,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/component/componenttest"
 	"go.opentelemetry.io/collector/config/confighttp"
+	"go.opentelemetry.io/collector/pdata/plog/plogotlp"
+	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
 	"go.opentelemetry.io/collector/pdata/pprofile/pprofileotlp"
+	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -102,10 +105,10 @@ func TestHTTPCollectorReadsEveryCompressionAndEncoding(t *testing.T) {
 		got := <-receipts
 		assert.Equal(t, "application/json", got.Header.Get("Content-Type"))
 		assert.Equal(t, "gzip", encoding.Load())
-		decoded := protocols[signal].newRequest().(interface {
+		decoded := [...]interface {
 			UnmarshalJSON([]byte) error
 			MarshalProto() ([]byte, error)
-		})
+		}{ptraceotlp.NewExportRequest(), pmetricotlp.NewExportRequest(), plogotlp.NewExportRequest(), pprofileotlp.NewExportRequest()}[signal]
 		require.NoError(t, decoded.UnmarshalJSON(got.body))
 		again, err := decoded.MarshalProto()
 		require.NoError(t, err)
