@@ -70,7 +70,8 @@ func (r DropReason) fate(t *Totals, items int64) { t.Dropped[r] += items }
 func (l *lane) settle(b *batch, r otlpwire.Range, f fate) {
 	items := int64(r.Hi - r.Lo)
 	b.unsettled -= int(items)
-	l.changed, l.usedAt = true, l.engine.now
+	l.usedAt = l.engine.now
+	l.touch()
 	switch {
 	case b.stored != nil:
 		l.log.taken -= items

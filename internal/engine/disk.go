@@ -25,6 +25,7 @@ type disk struct {
 	unserved int64 // files of signals that have no pipeline
 
 	roomChanged bool
+	victim      *lane     // is to delete its oldest segment, or is doing so
 	evictAt     time.Time // after a failure
 	jobs        int
 	progressAt  time.Time
@@ -85,7 +86,7 @@ func (l *lane) overShare() bool {
 	if !e.durable() || !e.multiTenant() || e.set.Policy == Overwrite || !l.lagging.Load() || !l.beyondShare(l.ring.Bytes) {
 		return false
 	}
-	l.wants |= diskRoom
+	l.want(diskRoom)
 	return true
 }
 
@@ -101,19 +102,20 @@ func (e *Engine) evict() bool {
 	if !e.due(e.disk.evictAt) {
 		return false
 	}
-	var largest *lane
+	d := &e.disk
+	if d.victim != nil {
+		return !d.victim.logStalled()
+	}
+	largest := int64(logstore.Overhead)
 	for l := range e.lanes {
-		if l.log.evict || l.log.evicting {
-			return !l.logStalled()
-		}
-		if l.log.usage.Disk > logstore.Overhead && (largest == nil || l.log.usage.Disk > largest.log.usage.Disk) {
-			largest = l
+		if l.log.usage.Disk > largest {
+			d.victim, largest = l, l.log.usage.Disk
 		}
 	}
-	if largest != nil {
-		largest.log.evict, largest.changed = true, true
+	if d.victim != nil {
+		d.victim.touch()
 	}
-	return largest != nil
+	return d.victim != nil
 }
 
 func (e *Engine) diskStalled() bool { return e.now.Sub(e.disk.progressAt) >= diskPatience }
@@ -121,7 +123,7 @@ func (e *Engine) diskStalled() bool { return e.now.Sub(e.disk.progressAt) >= dis
 func (l *lane) finishEviction(j *logJob) {
 	e := l.engine
 	l.log.evicting, l.log.evicted = false, max(l.log.evicted, j.evicted)
-	e.disk.roomChanged = true
+	e.disk.victim, e.disk.roomChanged = nil, true
 	if j.evicted == 0 {
 		e.disk.evictAt = e.now.Add(diskRetry)
 	}

@@ -11,6 +11,8 @@
 // any use of the disk) is a job on a goroutine of its own, bounded in number, which hands
 // its result back as an event. So a slow backend or a hung disk holds only the jobs that touch it.
 //
+// A lane takes a step only when it has a reason to (schedule.go).
+//
 // Invariants:
 //
 //  1. An acknowledged item stays in the ring or the log until settle gives it its fate, once.

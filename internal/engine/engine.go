@@ -40,6 +40,9 @@ type Engine struct {
 	// The loop's.
 	now      time.Time
 	wakeAt   time.Time
+	touched  []*lane
+	alarms   alarms
+	lines    [resources][]*lane
 	sealing  int
 	replayAt time.Time // when replay_rate_limit next lets a batch go
 	disk     disk

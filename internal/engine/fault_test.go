@@ -26,13 +26,16 @@ func (r *rig) workload() {
 	r.answer(down)
 	put(100, 500)
 	r.pass(1500 * time.Millisecond)
-	put(1, 300*kib)
+	put(1, 100*kib)
 	put(50, 500)
 	r.answer(only(holding(40), refuse(destination.Invalid)))
 	r.pass(4 * time.Second)
 	put(8, 500)
 	r.pass(time.Second)
 }
+
+// withSmallRing keeps the hundreds of runs of the workload quick.
+func withSmallRing(r *rig) { r.set.RingSize = 96 * kib }
 
 // requireNothingLost checks that all that was acknowledged arrives, or is among the dead letters.
 func (r *rig) requireNothingLost() {
@@ -60,6 +63,7 @@ func (r *rig) cutAt(n int) (crashed func() bool) {
 }
 
 func TestCrashAtEveryOperation(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		durability Durability
 		crash      func(*memfs.FS) *memfs.FS
@@ -83,13 +87,14 @@ func TestCrashAtEveryOperation(t *testing.T) {
 					r.open()
 					r.requireNothingLost()
 					require.True(r, more || n > 100, "the workload ended after %d operations", n)
-				}, withDurability(c.durability), withOrder(Strict), func(r *rig) { r.fs = memfs.New(uint64(n)) })
+				}, withSmallRing, withDurability(c.durability), withOrder(Strict), func(r *rig) { r.fs = memfs.New(uint64(n)) })
 			}
 		})
 	}
 }
 
 func TestOneFailedOperationLosesNothing(t *testing.T) {
+	t.Parallel()
 	for n, more := 0, true; more && !t.Failed(); n++ {
 		run(t, func(r *rig) {
 			before := r.fs.Count()
@@ -99,11 +104,12 @@ func TestOneFailedOperationLosesNothing(t *testing.T) {
 			r.crash(r.fs.PowerLoss)
 			r.open()
 			r.requireNothingLost()
-		}, withDurability(Power), func(r *rig) { r.fs = memfs.New(uint64(n)) })
+		}, withSmallRing, withDurability(Power), func(r *rig) { r.fs = memfs.New(uint64(n)) })
 	}
 }
 
 func TestPowerLossCostsAtMostTwoSeconds(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		backend behaviour
 		option  func(*rig)
@@ -136,6 +142,7 @@ func TestPowerLossCostsAtMostTwoSeconds(t *testing.T) {
 }
 
 func TestKillRepeatsOnlyWhatWasInFlight(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 2*mib)
 		r.answer(slow(50 * time.Millisecond))
@@ -149,6 +156,7 @@ func TestKillRepeatsOnlyWhatWasInFlight(t *testing.T) {
 }
 
 func TestUnusableDiskWithHealthyBackend(t *testing.T) {
+	t.Parallel()
 	fail := func(err error, kinds ...memfs.Kind) func(*memfs.FS) func() {
 		return func(fs *memfs.FS) func() {
 			fs.SetHook(memfs.Fail(err, kinds...))
@@ -203,6 +211,7 @@ func TestUnusableDiskWithHealthyBackend(t *testing.T) {
 }
 
 func TestHungDiskDoesNotHoldShutdown(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 512*kib)
 		resume := r.fs.Hang()
@@ -217,6 +226,7 @@ func TestHungDiskDoesNotHoldShutdown(t *testing.T) {
 }
 
 func TestFolderDeletedUnderneath(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 512*kib+4*kib)
 		r.pass(2 * time.Second)
@@ -237,6 +247,7 @@ func TestFolderDeletedUnderneath(t *testing.T) {
 }
 
 func TestFullVolume(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fs.SetCapacity(2 * mib)
 		r.fillUp(logsLane)
@@ -272,6 +283,7 @@ func TestFullVolume(t *testing.T) {
 }
 
 func TestDamageCostsOnlyItsBatchAndIsCounted(t *testing.T) {
+	t.Parallel()
 	for _, suffix := range []string{".seg", ".mirror"} {
 		for part := range 16 {
 			run(t, func(r *rig) {
@@ -291,6 +303,7 @@ func TestDamageCostsOnlyItsBatchAndIsCounted(t *testing.T) {
 }
 
 func TestFolderThatCannotBeUsedIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 512*kib)
 		_, err := Open(r.set)
@@ -316,6 +329,7 @@ func TestFolderThatCannotBeUsedIsLeftAlone(t *testing.T) {
 }
 
 func TestDataWithoutAnOwnerIsPointedOut(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.close()
 		assert.Empty(r, Orphans(r.fs, "/queue", nil), "empty")
@@ -334,6 +348,7 @@ func TestDataWithoutAnOwnerIsPointedOut(t *testing.T) {
 }
 
 func TestFoldersAreDistinctAndStayInTheDirectory(t *testing.T) {
+	t.Parallel()
 	seen := map[string]bool{}
 	for _, name := range []string{"", "a", "A", "..", "../a", `a\b`, "%41"} {
 		folder := Folder("q", component.NewIDWithName(component.MustNewType("carrier"), name))
@@ -341,4 +356,37 @@ func TestFoldersAreDistinctAndStayInTheDirectory(t *testing.T) {
 		assert.False(t, seen[strings.ToLower(folder)], folder)
 		seen[strings.ToLower(folder)] = true
 	}
+}
+
+func TestLargeSpillIsNotAHungDisk(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.fs.SetHook(func(kind memfs.Kind, path string) error {
+			if kind == memfs.Write && strings.HasSuffix(path, ".seg") {
+				time.Sleep(75 * time.Millisecond)
+			}
+			return nil
+		})
+		r.answer(hung)
+		for range 22 {
+			require.NoError(r, r.put(logsLane, 1, 1000*kib))
+		}
+		r.pass(10 * time.Second)
+		assert.EqualValues(r, 22, r.totals().Spilled)
+		assert.Zero(r, r.logged("The disk is failing"))
+	}, withOrder(Strict), func(r *rig) { r.set.BatchSize, r.set.RingSize = mib, 24*mib })
+}
+
+func TestShutdownWaitsForAPutThatIsBeingWritten(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		resume := r.fs.Hang(memfs.Write)
+		r.puts.Go(func() { assert.NoError(r, r.put(logsLane, 8, 500)) })
+		r.pass(time.Millisecond)
+		time.AfterFunc(100*time.Millisecond, resume)
+		r.close()
+		assert.EqualValues(r, 8, r.past.Accepted)
+		r.open()
+		r.requireAllArrive()
+	}, func(r *rig) { r.set.DrainTimeout = 0 })
 }

@@ -26,6 +26,7 @@ func eachOrder(t *testing.T, test func(*rig), options ...func(*rig)) {
 func (r *rig) strict() bool { return r.set.Signals[otlpwire.Logs] == Strict }
 
 func TestHealthyBackendCausesNoSpillAndNoSync(t *testing.T) {
+	t.Parallel()
 	eachOrder(t, func(r *rig) {
 		r.answer(slow(10 * time.Millisecond))
 		syncs, creates := r.fs.Count(memfs.Sync, memfs.SyncDir), r.fs.Count(memfs.Create)
@@ -49,6 +50,7 @@ func TestHealthyBackendCausesNoSpillAndNoSync(t *testing.T) {
 }
 
 func TestPartialBatchGoesAtFlushTimeout(t *testing.T) {
+	t.Parallel()
 	for _, timeout := range []time.Duration{0, 200 * time.Millisecond, 5 * time.Second} {
 		run(t, func(r *rig) {
 			for range 3 {
@@ -69,6 +71,7 @@ func TestPartialBatchGoesAtFlushTimeout(t *testing.T) {
 }
 
 func TestDayLongOutageLosesNothing(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		for range 24 {
 			r.fill(logsLane, 64*kib)
@@ -89,6 +92,7 @@ func TestDayLongOutageLosesNothing(t *testing.T) {
 }
 
 func TestFlappingBackendEndsWithBothTiersEmpty(t *testing.T) {
+	t.Parallel()
 	eachOrder(t, func(r *rig) {
 		for i := range 100 {
 			r.answer([]behaviour{down, slow(5 * time.Millisecond)}[i%2])
@@ -109,6 +113,7 @@ func TestFlappingBackendEndsWithBothTiersEmpty(t *testing.T) {
 }
 
 func TestSlowBackendDoesNotHoldCallers(t *testing.T) {
+	t.Parallel()
 	eachOrder(t, func(r *rig) {
 		r.answer(slow(5 * time.Second))
 		start := time.Now()
@@ -120,6 +125,7 @@ func TestSlowBackendDoesNotHoldCallers(t *testing.T) {
 }
 
 func TestSmallStoredBatchesAreMerged(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, mib)
 		r.close()
@@ -134,6 +140,7 @@ func TestSmallStoredBatchesAreMerged(t *testing.T) {
 }
 
 func TestRestartsAddNoDuplicates(t *testing.T) {
+	t.Parallel()
 	eachOrder(t, func(r *rig) {
 		for i := range 20 {
 			r.answer([]behaviour{slow(20 * time.Millisecond), down}[i/3%2])
@@ -146,6 +153,7 @@ func TestRestartsAddNoDuplicates(t *testing.T) {
 }
 
 func TestBacklogSurvivesChangedSettings(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fillUp(logsLane)
 		queued := r.queued()
@@ -163,6 +171,7 @@ func TestBacklogSurvivesChangedSettings(t *testing.T) {
 }
 
 func TestShutdownIsPrompt(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		backend     behaviour
 		least, most time.Duration
@@ -190,6 +199,7 @@ func TestShutdownIsPrompt(t *testing.T) {
 }
 
 func TestMemoryTouchesNoFileAndReportsItsLoss(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, mib)
 		r.requireAllArrive()
@@ -204,6 +214,7 @@ func TestMemoryTouchesNoFileAndReportsItsLoss(t *testing.T) {
 }
 
 func TestMaxAgeHoldsAcrossRestarts(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 2*mib+4*kib)
 		old := len(r.items)
@@ -220,12 +231,13 @@ func TestMaxAgeHoldsAcrossRestarts(t *testing.T) {
 		r.awaitEmpty()
 		assert.Len(r, r.missing(), int(r.totals().Dropped[Expired]))
 		assert.Less(r, slices.Max(r.missing()), old)
-	}, withBackendDown, func(r *rig) { r.set.MaxAge = time.Hour })
+	}, withBackendDown, withMaxAge(time.Hour))
 }
 
 func (r *rig) fillUpTo(items int) { r.fill(logsLane, (items-len(r.items))/8*4*kib) }
 
 func TestReplayRateLimit(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 2*mib)
 		r.close()
@@ -249,10 +261,12 @@ func capacity(rate int) behaviour {
 }
 
 func TestFreshFirstKeepsLiveDataPrompt(t *testing.T) {
+	t.Parallel()
 	for _, senders := range []int{1, 8} {
 		t.Run(fmt.Sprint(senders, " senders"), func(t *testing.T) {
 			run(t, func(r *rig) {
 				r.fill(logsLane, 4*mib)
+				r.pass(2 * time.Second) // all of it spills: what is left in the ring would count as live
 				r.close()
 				r.answer(capacity(120 * kib))
 				r.open()
@@ -272,6 +286,7 @@ func TestFreshFirstKeepsLiveDataPrompt(t *testing.T) {
 }
 
 func TestStrictOrderSaysWhenItIsTheLimit(t *testing.T) {
+	t.Parallel()
 	for delay, lines := range map[time.Duration]int{10 * time.Millisecond: 0, 300 * time.Millisecond: 1} {
 		run(t, func(r *rig) {
 			r.answer(slow(delay))
@@ -285,4 +300,32 @@ func TestStrictOrderSaysWhenItIsTheLimit(t *testing.T) {
 			r.requireInOrder()
 		}, withOrder(Strict))
 	}
+}
+
+func TestMaxAgeHoldsForATrickle(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		for range 100 {
+			require.NoError(r, r.put(logsLane, 1, 100))
+			r.pass(6 * time.Second)
+			require.LessOrEqual(r, r.queued(), int64(11), "one batch must not keep growing younger")
+		}
+		assert.GreaterOrEqual(r, r.queued(), int64(9))
+	}, withBackendDown, withMaxAge(time.Minute), func(r *rig) { r.set.Retry.InitialInterval, r.set.Retry.MaxInterval = time.Hour, time.Hour })
+}
+
+func TestSignalsShareTheReplayRate(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		for signal := range r.set.Signals {
+			r.fill(laneID{signal: signal}, mib)
+		}
+		r.close()
+		r.answer(nil)
+		r.open()
+		r.pass(10 * time.Second)
+		for signal, s := range r.stats().Signals {
+			assert.Positive(r, s.Replayed, signal.String())
+		}
+	}, withBackendDown, withAllSignals, func(r *rig) { r.set.ReplayRate = 80 * kib })
 }

@@ -23,12 +23,13 @@ type episode struct {
 	began, seen time.Time
 	before      Totals
 	cause       string
+	calm        time.Duration // how long it must stay away to have ended
 }
 
 // see reports whether the trouble is new.
 func (p *episode) see(now time.Time, before Totals, cause string) (began bool) {
 	if began = !p.active(); began {
-		*p = episode{began: now, before: before, cause: cause}
+		*p = episode{began: now, before: before, cause: cause, calm: calmTime}
 	}
 	p.seen = now
 	return began
@@ -38,7 +39,7 @@ func (p *episode) active() bool { return !p.began.IsZero() }
 
 // ends reports, once, that the trouble is over, with a field for how long it lasted.
 func (p *episode) ends(now time.Time) (zap.Field, bool) {
-	if !p.active() || now.Sub(p.seen) < calmTime {
+	if !p.active() || now.Sub(p.seen) < p.calm {
 		return zap.Skip(), false
 	}
 	lasted := zap.Duration("lasted", p.seen.Sub(p.began).Round(time.Millisecond))
@@ -93,7 +94,11 @@ func (q *queue) noteSpill() {
 
 // noteLoss comes before the loss is counted.
 func (q *queue) noteLoss(reason, detail string) {
-	if q.health.loss.see(q.engine.now, q.totals, reason) {
+	loss := &q.health.loss
+	if gap := q.engine.now.Sub(loss.seen); loss.see(q.engine.now, q.totals, reason) {
+		if gap < adviceInterval {
+			loss.calm = adviceInterval // it keeps coming back, perhaps with every request
+		}
 		fields := []zap.Field{zap.String("reason", reason)}
 		if detail != "" {
 			fields = append(fields, zap.String("detail", detail))
@@ -137,15 +142,18 @@ func (e *Engine) tick() {
 // watch keeps the episodes going whose trouble is a state rather than an event.
 func (q *queue) watch() {
 	h, now := &q.health, q.engine.now
-	if i := slices.IndexFunc(q.lanes, func(l *lane) bool { return l.window.Failing() && !l.empty() }); i >= 0 {
+	// A lane fails until data gets through, even if all that it held has been dropped.
+	if i := slices.IndexFunc(q.lanes, func(l *lane) bool { return l.window.Failing() }); i >= 0 {
 		q.noteOutage(q.lanes[i])
+		// While the outage lasts, so does what it causes, however far apart the evictions or the callers are.
+		for _, effect := range []*episode{&h.loss, &h.full} {
+			if effect.active() {
+				effect.seen = now
+			}
+		}
 	}
 	if h.spill.active() && slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.log.items() > 0 }) {
 		h.spill.seen = now
-	}
-	// While the outage lasts, so does the loss that it causes, however far apart the evictions are.
-	if h.loss.active() && h.outage.active() {
-		h.loss.seen = h.outage.seen
 	}
 	if refused := q.refused.Load(); refused > h.refused {
 		if h.full.see(now, q.totals, "") {
@@ -185,9 +193,6 @@ func (q *queue) closeLoss(now time.Time) {
 	}
 	q.logger().Warn("No more data is being given up.", fields...)
 }
-
-// endEpisodes gives the totals of a loss that shutdown cuts short.
-func (q *queue) endEpisodes() { q.closeLoss(q.engine.now.Add(calmTime)) }
 
 // adviseOnOrder speaks up when a strict queue has grown over a period in which no request failed.
 func (q *queue) adviseOnOrder() {

@@ -137,9 +137,3 @@ func (e *Engine) keeperJob(check bool) job {
 		}
 	}
 }
-
-func (q *queue) touchLanes() {
-	for _, l := range q.lanes {
-		l.changed = true
-	}
-}

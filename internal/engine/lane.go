@@ -26,17 +26,13 @@ type lane struct {
 	totals        Totals
 	lastFailure   string
 	since, usedAt time.Time
-
-	// The reasons for its next step.
-	changed bool
-	wants   resources
-	wakeAt  time.Time
+	reasons
 }
 
 func newLane(q *queue, folder string) *lane {
 	e := q.engine
 	l := &lane{
-		engine: e, queue: q, folder: folder, since: e.now, usedAt: e.now, changed: true,
+		engine: e, queue: q, folder: folder, since: e.now, usedAt: e.now,
 		freshness: freshness{replaySenders: 1, liveAt: e.now},
 		window: delivery.New[*batch](delivery.Settings{
 			Senders: e.set.Senders, Strict: q.order == Strict, Divisible: q.signal.Divisible(),
@@ -44,6 +40,7 @@ func newLane(q *queue, folder string) *lane {
 		}),
 	}
 	l.open.set(true)
+	l.touch()
 	return l
 }
 
@@ -60,7 +57,6 @@ func (l *lane) name(tenant Tenant) {
 
 // step does all that the lane can do now, and leaves word of what it waits for.
 func (l *lane) step() {
-	l.wants, l.wakeAt = 0, time.Time{}
 	l.sweep()
 	l.dispatch()
 	l.seal()
@@ -70,20 +66,7 @@ func (l *lane) step() {
 	l.turnAwayCallers()
 	l.lagging.Store(l.window.Failing() || l.hasBacklog())
 	l.open.set(!l.overShare())
-	l.wakeAt = earlier(l.wakeAt, l.window.WakeAt(l.engine.now))
-	l.changed = false
-}
-
-// due reports whether a time has come, and if not, has the lane step when it does.
-func (l *lane) due(t time.Time) bool { return due(t, l.engine.now, &l.wakeAt) }
-
-// has reports whether a resource is free, and if not, has the lane step when it is.
-func (l *lane) has(r resources) bool {
-	if l.queue.free()&r == 0 {
-		l.wants |= r
-		return false
-	}
-	return true
+	l.due(l.window.WakeAt(l.engine.now))
 }
 
 func (l *lane) count(add func(*Totals)) {

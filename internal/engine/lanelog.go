@@ -32,7 +32,6 @@ type laneLog struct {
 	// For the next job.
 	acks      []logstore.Entry
 	unflushed bool
-	evict     bool
 
 	evicting bool
 	evicted  uint64 // segments up to this number are gone
@@ -57,14 +56,14 @@ func (l *lane) logStalled() bool {
 	if l.log.busy {
 		return l.due(l.log.since.Add(diskPatience))
 	}
-	return l.queue.free()&diskWorker == 0 && l.due(l.engine.disk.progressAt.Add(diskPatience))
+	return !l.queue.free(diskWorker) && l.due(l.engine.disk.progressAt.Add(diskPatience))
 }
 
 func (l *lane) logReadable() bool { return l.due(l.log.readAt) && !l.logStalled() }
 
 func (l *lane) logWritable() bool {
 	if !l.engine.keeper.secured {
-		l.wants |= diskRoom
+		l.want(diskRoom)
 		return false
 	}
 	return l.due(l.log.writeAt) && !l.logStalled()
@@ -112,15 +111,15 @@ func (l *lane) tendLog() {
 	batches, cost := l.spillable()
 	read := [2]Tier{l.wantsRead(logstore.Unread), l.wantsRead(logstore.Aside)}
 	flush := len(g.acks) > 0 || g.unflushed && l.due(g.flushAt)
-	if len(batches) == 0 && read == [2]Tier{} && !flush && !g.evict || !l.has(diskWorker) {
+	evict := e.disk.victim == l
+	if len(batches) == 0 && read == [2]Tier{} && !flush && !evict || !l.has(diskWorker) {
 		return
 	}
-	j := &logJob{store: g.store, acks: g.acks, evict: g.evict, read: read, batches: batches}
+	j := &logJob{store: g.store, acks: g.acks, evict: evict, read: read, batches: batches}
 	for _, b := range batches {
 		j.append = append(j.append, logstore.Batch{Meta: l.meta(b), Body: b.body})
 	}
-	g.busy, g.since, g.evicting = true, e.now, g.evict
-	g.acks, g.evict = nil, false
+	g.busy, g.since, g.evicting, g.acks = true, e.now, evict, nil
 	e.disk.resize(&g.disk, g.disk+cost)
 	e.disk.jobs++
 	e.disk.progressAt = e.now
@@ -135,7 +134,7 @@ func (l *lane) tendLog() {
 func (l *lane) setAside() {
 	aside := false
 	l.window.SetAside(func(w work) bool {
-		if w.Batch.stored == nil || l.log.evict {
+		if w.Batch.stored == nil || l.engine.disk.victim == l {
 			return false
 		}
 		for entry := range w.Batch.entries(w.Range) {
@@ -219,7 +218,8 @@ func (l *lane) finishLogJob(j *logJob) {
 	e, g := l.engine, &l.log
 	e.disk.jobs--
 	e.disk.progressAt = e.now
-	g.store, g.busy, l.changed = j.store, false, true
+	g.store, g.busy = j.store, false
+	l.touch()
 
 	if j.evict {
 		l.finishEviction(j)

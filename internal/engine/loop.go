@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"runtime"
 	"sync"
 	"time"
 )
@@ -37,22 +36,16 @@ func (e *Engine) pass() {
 	e.drainRings()
 	for _, q := range e.queues {
 		q.gaugePressure()
-		q.stepLanes()
+	}
+	e.stepLanes()
+	for _, q := range e.queues {
 		q.relieve()
 	}
 	e.dead.write(e)
 	e.keep()
 	e.tick()
 	e.stepShutdown()
-
-	// A lane can change after its turn: by a drop, an eviction or a change of phase.
-	roomChanged := e.disk.roomChanged
-	e.disk.roomChanged = false
-	for l := range e.lanes {
-		if l.changed = l.changed || roomChanged && l.wants&diskRoom != 0; l.changed {
-			e.wakeAt = e.now
-		}
-	}
+	e.wakeForLanes()
 }
 
 // lanes yields the lanes of every signal.
@@ -90,13 +83,11 @@ func (e *Engine) arm() bool {
 }
 
 // due reports whether a time has come, and if not, has the loop wake when it does.
-func (e *Engine) due(t time.Time) bool { return due(t, e.now, &e.wakeAt) }
-
-func due(t, now time.Time, wakeAt *time.Time) bool {
-	if !t.After(now) {
+func (e *Engine) due(t time.Time) bool {
+	if !t.After(e.now) {
 		return true
 	}
-	*wakeAt = earlier(*wakeAt, t)
+	e.wakeAt = earlier(e.wakeAt, t)
 	return false
 }
 
@@ -158,37 +149,4 @@ func (e *Engine) call(event func()) bool {
 	default:
 		return false
 	}
-}
-
-// resources is a set of the things that lanes compete for.
-type resources uint8
-
-const (
-	anySender   resources = 1 << iota
-	spareSender           // one beyond those kept for tenants that are idle and well
-	sealer
-	diskWorker
-	diskRoom
-)
-
-// diskWorkers bounds the jobs, and so the threads and descriptors, that use lanes' logs.
-const diskWorkers = 16
-
-var sealers = runtime.GOMAXPROCS(0)
-
-func (q *queue) free() (free resources) {
-	e := q.engine
-	if q.sending < e.set.Senders {
-		free |= anySender
-	}
-	if q.sending < e.set.Senders-q.keptSenders {
-		free |= spareSender
-	}
-	if e.sealing < sealers {
-		free |= sealer
-	}
-	if e.disk.jobs < diskWorkers {
-		free |= diskWorker
-	}
-	return free
 }

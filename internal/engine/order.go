@@ -106,7 +106,7 @@ func (l *lane) takeLive(b *batch) (work, bool) {
 // for each would keep a slow link from ever catching up.
 func (l *lane) takeStored(pile logstore.Pile) (work, bool) {
 	e, ahead := l.engine, l.log.ahead[pile]
-	if len(ahead) == 0 || !l.due(e.replayAt) {
+	if len(ahead) == 0 || !l.has(replayTurn) {
 		return work{}, false
 	}
 	b := &batch{stage: begun, oldest: e.localTime(ahead[0].Oldest)}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
 func eachTier(t *testing.T, test func(*rig), options ...func(*rig)) {
@@ -22,6 +24,7 @@ func eachTier(t *testing.T, test func(*rig), options ...func(*rig)) {
 }
 
 func TestFullQueueLosesNothingAcknowledged(t *testing.T) {
+	t.Parallel()
 	for policy, wait := range map[Policy]time.Duration{Blocking: 3 * time.Second, Reject: 0} {
 		eachTier(t, func(r *rig) {
 			r.fillUp(logsLane)
@@ -39,6 +42,7 @@ func TestFullQueueLosesNothingAcknowledged(t *testing.T) {
 }
 
 func TestOverwriteKeepsTheNewest(t *testing.T) {
+	t.Parallel()
 	for name, backend := range map[string]behaviour{"down": down, "hung": hung} {
 		t.Run(name, func(t *testing.T) {
 			eachTier(t, func(r *rig) {
@@ -63,6 +67,7 @@ func TestOverwriteKeepsTheNewest(t *testing.T) {
 }
 
 func TestBurstIsNotAFullQueue(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []Policy{Blocking, Overwrite, Reject} {
 		eachTier(t, func(r *rig) {
 			r.answer(slow(5 * time.Millisecond))
@@ -74,6 +79,7 @@ func TestBurstIsNotAFullQueue(t *testing.T) {
 }
 
 func TestBlockedCallersKeepMoving(t *testing.T) {
+	t.Parallel()
 	eachTier(t, func(r *rig) {
 		r.answer(slow(100 * time.Millisecond))
 		var callers sync.WaitGroup
@@ -100,6 +106,7 @@ func TestBlockedCallersKeepMoving(t *testing.T) {
 }
 
 func TestItemLargerThanTheRing(t *testing.T) {
+	t.Parallel()
 	eachTier(t, func(r *rig) {
 		require.NoError(r, r.put(logsLane, 1, 512*kib))
 		assert.Empty(r, r.missing(), "a healthy backend has it before the caller is answered")
@@ -128,6 +135,7 @@ func withAllSignals(r *rig) {
 }
 
 func TestSignalsShareOneDiskLimit(t *testing.T) {
+	t.Parallel()
 	metrics := laneID{signal: otlpwire.Metrics}
 	for _, policy := range []Policy{Reject, Overwrite} {
 		run(t, func(r *rig) {
@@ -153,4 +161,21 @@ func TestSignalsShareOneDiskLimit(t *testing.T) {
 			}
 		}, withPolicy(policy), withBackendDown, withAllSignals, withDisk(6*mib))
 	}
+}
+
+func TestSpillsThatOverlapStayUnderTheDiskLimit(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.answer(hung)
+		resume := r.fs.Hang(memfs.Mkdir) // each lane's first spill waits for the others to begin
+		for i := range diskWorkers {
+			require.NoError(r, r.put(tenant(fmt.Sprint(i)), 30, 500))
+		}
+		r.pass(1500 * time.Millisecond)
+		resume()
+		r.pass(time.Second)
+		assert.Positive(r, r.totals().Spilled)
+		assert.LessOrEqual(r, r.fs.Peak(), r.set.MaxDiskSize)
+		r.requireAllArrive()
+	}, withTenants, withDisk(768*kib), func(r *rig) { r.set.RingSize = 512 * kib })
 }

@@ -26,7 +26,7 @@ func (q *queue) gaugePressure() {
 	q.pressed = oldest.oldest.Add(q.engine.now.Sub(oldest.oldest) / 2)
 	for _, l := range q.lanes {
 		if b := l.firstInRing(); b != nil && q.inTheWay(b) && (b.oldest.After(before) || b == oldest) {
-			l.changed = true
+			l.touch()
 		}
 	}
 }
@@ -42,11 +42,7 @@ func (q *queue) relieve() {
 			break // the caller came after gaugePressure, and has woken the loop again
 		}
 		l, b := q.oldestInRing()
-		stuck := b != nil && b.stage >= sealed && l.overdue(b) && !l.canSpill()
-		if !stuck {
-			if l != nil {
-				e.wakeAt = earlier(e.wakeAt, l.wakeAt)
-			}
+		if b == nil || b.stage < sealed || !l.overdue(b) || l.canSpill() {
 			break
 		}
 		if jammed = e.set.Policy != Overwrite; jammed {
@@ -57,7 +53,7 @@ func (q *queue) relieve() {
 		b.evicted = true
 		l.releaseRecords(b)
 		l.sweep()
-		l.changed = true
+		l.touch()
 	}
 	q.jam.set(jammed)
 }

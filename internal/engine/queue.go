@@ -43,11 +43,12 @@ type queue struct {
 
 	// The loop's.
 	lanes    []*lane
-	turn     int // the lane that is first in line for a sender
 	byTenant map[Tenant]*lane
 	byFolder map[string]*lane
 	inbox    []*batch // from callers that could not use the ring
+	lines    [spareSender + 1][]*lane
 	sending  int
+	probing  int // of those, the attempts of failing lanes
 	pollAt   time.Time
 	pressed  time.Time // while the ring is filling: records up to this time are in the way
 	totals   Totals
@@ -90,9 +91,9 @@ func (e *Engine) openQueue(signal otlpwire.Signal, order Order) error {
 	e.queues, e.bySignal[signal] = append(e.queues, q), q
 
 	for _, d := range damage {
+		q.noteLoss(Damaged.String(), d.Error())
 		q.totals.Recovered += int64(d.Items)
 		q.totals.Dropped[Damaged] += int64(d.Items)
-		q.noteLoss(Damaged.String(), d.Error())
 	}
 	q.drain()
 	q.totals.Recovered, q.totals.Accepted = q.totals.Recovered+q.totals.Accepted, 0
@@ -115,6 +116,7 @@ func (q *queue) drain() {
 			if l = q.byTenant[Tenant(key)]; l == nil {
 				l = q.laneOf(Tenant(key))
 			}
+			l.touch()
 		}
 		l.add(r)
 	})
@@ -139,22 +141,6 @@ func (q *queue) arm() bool {
 		return q.ring.Arm(0)
 	}
 	return q.ring.Arm(q.recordSize)
-}
-
-// stepLanes gives a turn to each lane that has a reason to take one.
-func (q *queue) stepLanes() {
-	e, first := q.engine, q.turn
-	for i := range q.lanes {
-		at := (first + i) % len(q.lanes)
-		l := q.lanes[at]
-		if l.changed || l.wants&q.free() != 0 || !l.wakeAt.IsZero() && !l.wakeAt.After(e.now) {
-			sending := q.sending
-			if l.step(); q.sending > sending {
-				q.turn = at + 1
-			}
-		}
-		e.wakeAt = earlier(e.wakeAt, l.wakeAt)
-	}
 }
 
 // laneOf returns a tenant's lane, which it creates if need be.

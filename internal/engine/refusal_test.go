@@ -28,6 +28,7 @@ func (r *rig) trickle(lane laneID, d time.Duration) {
 }
 
 func TestSizeLimitHoweverReported(t *testing.T) {
+	t.Parallel()
 	for _, verdict := range []destination.Verdict{destination.TooLarge, destination.Exhausted, destination.Invalid} {
 		t.Run(fmt.Sprint("verdict ", verdict), func(t *testing.T) {
 			run(t, func(r *rig) {
@@ -44,6 +45,7 @@ func TestSizeLimitHoweverReported(t *testing.T) {
 }
 
 func TestOneOversizeItemIsTheOnlyDeadLetter(t *testing.T) {
+	t.Parallel()
 	eachOrder(t, func(r *rig) {
 		r.answer(only(larger(4*mib), refuse(destination.TooLarge)))
 		r.fill(logsLane, mib)
@@ -58,6 +60,7 @@ func TestOneOversizeItemIsTheOnlyDeadLetter(t *testing.T) {
 }
 
 func TestOneBadItemTakesFewNeighbours(t *testing.T) {
+	t.Parallel()
 	const bad = 3000
 	for _, verdict := range []destination.Verdict{destination.Invalid, destination.Failed} {
 		eachOrder(t, func(r *rig) {
@@ -85,11 +88,15 @@ func TestOneBadItemTakesFewNeighbours(t *testing.T) {
 }
 
 func TestRefusalOfEverythingGivesNothingUp(t *testing.T) {
+	t.Parallel()
 	for _, verdict := range []destination.Verdict{destination.Invalid, destination.Failed, destination.TooLarge, destination.Exhausted} {
 		eachOrder(t, func(r *rig) {
 			r.answer(refuse(verdict))
-			r.fill(logsLane, 2*mib)
-			r.trickle(logsLane, 10*time.Minute)
+			r.fill(logsLane, mib)
+			for range 60 {
+				r.fill(logsLane, 8*kib)
+				r.pass(10 * time.Second)
+			}
 			assert.Equal(r, 1, r.logged("not taking data"))
 			r.pass(500 * time.Millisecond)
 			r.requireAllArrive()
@@ -102,9 +109,11 @@ func TestRefusalOfEverythingGivesNothingUp(t *testing.T) {
 }
 
 func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
+	t.Parallel()
 	eachOrder(t, func(r *rig) {
 		r.fill(logsLane, 8*mib)
 		old := len(r.items)
+		r.pass(time.Second) // or the shards would mix old and young in several batches
 		r.fill(logsLane, mib)
 		r.answer(only(func(req request) bool { return slices.Min(req.ids) < old }, refuse(destination.Invalid)))
 		r.trickle(logsLane, 4*time.Minute)
@@ -123,6 +132,7 @@ func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
 }
 
 func TestMemoryDropsWhatIsRefusedForGood(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.answer(only(holding(0), refuse(destination.Invalid)))
 		r.trickle(logsLane, 10*time.Second)
@@ -133,6 +143,7 @@ func TestMemoryDropsWhatIsRefusedForGood(t *testing.T) {
 }
 
 func TestPartialSuccessIsCountedAndNotRetried(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.answer(func(request) (destination.Outcome, time.Duration) { return destination.Outcome{Rejected: 3}, 0 })
 		r.fill(logsLane, 8*kib)
@@ -144,6 +155,7 @@ func TestPartialSuccessIsCountedAndNotRetried(t *testing.T) {
 }
 
 func TestOnlyTheFailedPartIsRetriedEvenAfterARestart(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.answer(func(req request) (destination.Outcome, time.Duration) {
 			out := destination.Outcome{Verdict: destination.Unavailable}
@@ -161,6 +173,7 @@ func TestOnlyTheFailedPartIsRetriedEvenAfterARestart(t *testing.T) {
 }
 
 func TestThrottledBacklogDrains(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 4*mib)
 		var second time.Time

@@ -95,11 +95,12 @@ func run(t *testing.T, test func(*rig), options ...func(*rig)) {
 func withOrder(order Order) func(*rig) {
 	return func(r *rig) { r.set.Signals = map[otlpwire.Signal]Order{otlpwire.Logs: order} }
 }
-func withPolicy(policy Policy) func(*rig)    { return func(r *rig) { r.set.Policy = policy } }
-func withDurability(d Durability) func(*rig) { return func(r *rig) { r.set.Durability = d } }
-func withDisk(size int64) func(*rig)         { return func(r *rig) { r.set.MaxDiskSize = size } }
-func withTenants(r *rig)                     { r.set.MetadataKeys = []string{"X-Tenant"} }
-func withBackendDown(r *rig)                 { r.answer(down) }
+func withPolicy(policy Policy) func(*rig)     { return func(r *rig) { r.set.Policy = policy } }
+func withDurability(d Durability) func(*rig)  { return func(r *rig) { r.set.Durability = d } }
+func withDisk(size int64) func(*rig)          { return func(r *rig) { r.set.MaxDiskSize = size } }
+func withMaxAge(age time.Duration) func(*rig) { return func(r *rig) { r.set.MaxAge = age } }
+func withTenants(r *rig)                      { r.set.MetadataKeys = []string{"X-Tenant"} }
+func withBackendDown(r *rig)                  { r.answer(down) }
 
 func withFullBatches(r *rig) { r.set.BatchSize, r.set.RingSize = mib, 8*mib }
 

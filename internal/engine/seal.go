@@ -30,7 +30,7 @@ func (l *lane) add(r ringqueue.Record) {
 	l.ring.Bytes += int64(size)
 	l.totals.Accepted += int64(items)
 	l.queue.totals.Accepted += int64(items)
-	l.changed, l.liveAt = true, l.engine.now
+	l.liveAt = l.engine.now
 }
 
 // addUnmirrored puts a caller's own batch behind all that the lane holds.
@@ -39,7 +39,7 @@ func (l *lane) addUnmirrored(b *batch) {
 		last.stage = full
 	}
 	l.held = append(l.held, b)
-	l.changed = true
+	l.touch()
 }
 
 func (l *lane) filling() *batch {
@@ -54,7 +54,7 @@ func (l *lane) filling() *batch {
 // slow link makes it wait, the larger it grows.
 func (l *lane) seal() {
 	e := l.engine
-	if b := l.filling(); b != nil && (l.queue.inTheWay(b) || l.queue.mirrors.exposes(b)) {
+	if b := l.filling(); b != nil && (l.queue.inTheWay(b) || l.queue.mirrors.exposes(b) || l.aging(b)) {
 		b.stage = full
 	}
 	for _, b := range l.held {
@@ -76,7 +76,7 @@ func (l *lane) seal() {
 			return func() {
 				e.sealing--
 				b.stage, b.body, b.sealedAt = sealed, body, e.now
-				l.changed = true
+				l.touch()
 			}
 		})
 	}

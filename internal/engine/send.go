@@ -20,21 +20,26 @@ type piece = delivery.Piece[*batch]
 
 // dispatch starts the attempts that the lane's window asks for, while there are senders.
 func (l *lane) dispatch() {
-	for !l.empty() && l.maySend() {
-		// Some senders are kept for tenants with nothing in flight and nothing wrong,
-		// so that those whose requests hang cannot hold them all.
-		sender := spareSender
-		if l.window.Sending() == 0 && !l.window.Failing() {
-			sender = anySender
-		}
-		if !l.has(sender) {
-			return
-		}
+	for !l.empty() && l.maySend() && l.hasSender() {
 		p := l.window.Next(l.engine.now, l)
 		if p == nil {
 			return
 		}
 		l.begin(p)
+	}
+}
+
+// hasSender keeps some senders for tenants with nothing in flight and nothing wrong, so that
+// those whose requests hang cannot hold them all. Failing tenants may always have one between
+// them, or they could never recover while the others are busy.
+func (l *lane) hasSender() bool {
+	switch {
+	case l.window.Sending() > 0:
+		return l.has(spareSender)
+	case l.window.Failing() && l.queue.keptSenders > 0:
+		return l.has(probeSender) || l.has(spareSender)
+	default:
+		return l.has(anySender)
 	}
 }
 
@@ -45,6 +50,7 @@ type attempt struct {
 	metadata map[string][]string
 	parts    []part
 	replay   bool
+	probe    bool
 	began    time.Time
 
 	body    []byte
@@ -73,6 +79,9 @@ func (l *lane) begin(p *piece) {
 		a.parts = []part{{logstore.Entry{Meta: l.meta(b), Lo: p.Lo, Hi: p.Hi}, b.body, p.Range}}
 	}
 	l.queue.sending++
+	if a.probe = l.window.Failing(); a.probe {
+		l.queue.probing++
+	}
 	wait := e.now.Sub(b.oldest)
 	e.start(func() func() {
 		if a.err = e.prepare(a); a.err == nil {
@@ -84,11 +93,11 @@ func (l *lane) begin(p *piece) {
 
 // prepare makes the request's body. As a rule that is the sealed body as it is; only a part
 // of one, several merged, or one in another codec is decompressed and compressed again.
-func (e *Engine) prepare(a *attempt) error {
+func (e *Engine) prepare(a *attempt) (err error) {
 	raw := make([][]byte, 0, len(a.parts))
 	for _, p := range a.parts {
 		a.damaged = p.inBatch
-		body, err := p.body, error(nil)
+		body := p.body
 		if a.replay {
 			if body, err = e.read(p.Entry); err != nil {
 				return err
@@ -129,14 +138,14 @@ func (e *Engine) read(entry logstore.Entry) ([]byte, error) {
 		err  error
 	}
 	results, abandoned := make(chan result), make(chan struct{})
-	go func() {
+	e.jobs.done.Go(func() { // shutdown waits for it, even once it is abandoned
 		body, err := logstore.Read(e.set.FS, entry)
 		select {
 		case results <- result{body, err}:
 		case <-abandoned:
 			e.hungReads.Add(-1)
 		}
-	}()
+	})
 	// A disk that is only slow must get there in the end, so each timeout makes the next longer.
 	patience := diskPatience << min(e.slowReads.Load(), 4)
 	select {
@@ -167,8 +176,11 @@ func (e *Engine) send(a *attempt, queueWait time.Duration) {
 
 func (l *lane) finish(a *attempt) {
 	e, p, b := l.engine, a.piece, a.piece.Batch
+	l.touch()
 	l.queue.sending--
-	l.changed = true
+	if a.probe {
+		l.queue.probing--
+	}
 	if a.replay {
 		l.replayed(e.now.Sub(a.began), e.set.Senders)
 	}
@@ -195,11 +207,12 @@ func (l *lane) conclude(a *attempt) {
 	p, b, out := a.piece, a.piece.Batch, a.outcome
 	result := l.window.Finish(p, a.rawSize, out, l.engine.now)
 	rejected := int64(min(max(out.Rejected, 0), p.Items()))
-	if out.Verdict != destination.Delivered {
+	switch {
+	case out.Verdict != destination.Delivered:
 		rejected = 0
-	} else if rejected > 0 {
+	case rejected > 0:
 		l.queue.noteLoss(Rejected.String(), out.Reason)
-	} else if out.Reason != "" {
+	case out.Reason != "":
 		l.queue.noteWarning(out.Reason)
 	}
 	for _, r := range result.Delivered {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -60,14 +61,12 @@ func (e *Engine) stepShutdown() {
 	if !s.begun() {
 		return
 	}
+	putting := slices.ContainsFunc(e.queues, func(q *queue) bool { return !q.ring.Drained() })
 	if s.stopping {
-		s.over = e.jobs.running == 0 && !e.anyLane(func(l *lane) bool { return l.changed }) || e.due(s.stopUntil)
+		s.over = !putting && e.jobs.running == 0 && len(e.touched) == 0 || e.due(s.stopUntil)
 		return
 	}
-	sending := e.anyLane(func(l *lane) bool { return !l.empty() && l.maySend() })
-	for _, q := range e.queues {
-		sending = sending || !q.ring.Drained()
-	}
+	sending := putting || e.anyLane(func(l *lane) bool { return !l.empty() && l.maySend() })
 	if !sending || e.due(s.drainUntil) {
 		s.stopping, s.stopUntil = true, e.now.Add(diskPatience)
 		e.cancelSends()
@@ -94,7 +93,7 @@ func (e *Engine) stop() {
 				l.ring, l.held = Tier{}, nil
 			}
 		}
-		q.endEpisodes()
+		q.closeLoss(e.now.Add(adviceInterval)) // cut short, but its totals are due
 		if fields := []zap.Field{zap.Stringer("signal", q.signal), zap.Int64("items", left)}; left > 0 && e.durable() {
 			e.set.Logger.Info("Unsent data stays queued for the next start.", fields...)
 		} else if left > 0 {

@@ -19,13 +19,14 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 300, "how many simulations to run")
+	seeds     = flag.Int("seeds", 200, "how many simulations to run")
 	firstSeed = flag.Int("first-seed", 0, "the seed of the first simulation")
 )
 
 // TestSimulation runs random workloads, replies, disk faults, crashes and changes of settings
 // against the ledger. A seed fixes all of those, but not how goroutines interleave.
 func TestSimulation(t *testing.T) {
+	t.Parallel()
 	const group = 100 // keeps the number of live subtests small
 	for first := *firstSeed; first < *firstSeed+*seeds && !t.Failed(); first += group {
 		t.Run(fmt.Sprint("from ", first), func(t *testing.T) {

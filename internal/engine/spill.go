@@ -14,6 +14,8 @@ const (
 	// off a burst, which would cost more to spill. Callers that must not wait get the shorter.
 	blockingGrace = 500 * time.Millisecond
 	shortGrace    = 100 * time.Millisecond
+	// spillSize is about the most that one job writes, so that a slow disk is done within diskPatience.
+	spillSize = 8 << 20
 )
 
 // overdue reports whether a sealed batch should leave the ring without waiting for the backend any longer.
@@ -59,13 +61,16 @@ func (l *lane) spillable() (batches []*batch, cost int64) {
 		cost = logstore.Overhead
 	}
 	for _, b := range l.held[:overdue] {
+		if cost >= spillSize {
+			break
+		}
 		if b.evicted {
 			continue
 		}
 		more := logstore.Batch{Meta: l.meta(b), Body: b.body}.Cost()
 		if !l.fits(cost + more) {
 			if len(batches) == 0 {
-				l.wants |= diskRoom
+				l.want(diskRoom)
 				l.log.noRoom = !l.engine.makeRoom(cost + more)
 				return nil, 0
 			}

@@ -10,7 +10,10 @@ import (
 
 // sweep drops what has been evicted or has expired, and reports whether there was any.
 // An item that is being sent is left until the reply comes, so that it is counted once, and rightly.
-func (l *lane) sweep() (swept bool) {
+func (l *lane) sweep() bool {
+	if set := &l.engine.set; set.MaxAge == 0 && set.Policy != Overwrite {
+		return false
+	}
 	for pile, ahead := range l.log.ahead {
 		l.log.ahead[pile] = slices.DeleteFunc(ahead, func(entry logstore.Entry) bool {
 			reason, doomed := l.doomedEntry(entry)
@@ -44,6 +47,11 @@ func (l *lane) doomedEntry(entry logstore.Entry) (DropReason, bool) {
 // expired goes by a batch's newest item, so that nothing is dropped before its time.
 func (l *lane) expired(newest time.Time) bool {
 	return l.engine.set.MaxAge > 0 && l.due(newest.Add(l.engine.set.MaxAge))
+}
+
+// aging reports whether a batch must take no more records, each of which would put off its expiry.
+func (l *lane) aging(b *batch) bool {
+	return l.engine.set.MaxAge > 0 && l.due(b.oldest.Add(l.engine.set.MaxAge/16))
 }
 
 // turnAwayCallers fails the callers whose batches have waited too long for the backend or the log.

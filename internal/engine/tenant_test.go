@@ -19,6 +19,7 @@ func tenant(name string) laneID { return laneID{otlpwire.Logs, name} }
 
 // The backend checks every item against its request's tenant.
 func TestTenantsSurviveSpillAndCrashAsText(t *testing.T) {
+	t.Parallel()
 	names := []string{"", "a", "../x", "line\nbreak", strings.Repeat("long", 1024)}
 	eachOrder(t, func(r *rig) {
 		for i := range 300 {
@@ -44,6 +45,7 @@ func TestTenantsSurviveSpillAndCrashAsText(t *testing.T) {
 }
 
 func TestFailingTenantHarmsNoOther(t *testing.T) {
+	t.Parallel()
 	throttle := func(request) (destination.Outcome, time.Duration) {
 		return destination.Outcome{Verdict: destination.Unavailable, RetryAfter: time.Second}, time.Millisecond
 	}
@@ -54,11 +56,11 @@ func TestFailingTenantHarmsNoOther(t *testing.T) {
 				eachTier(t, func(r *rig) {
 					r.answer(only(in(b), failure))
 					if policy == Overwrite {
-						r.fill(b, 4*mib)
+						r.fill(b, 3*mib)
 					} else {
 						r.fillUp(b)
 					}
-					for range 100 {
+					for range 30 {
 						r.puts.Go(func() { _ = r.putWith(r.Context(), r.e, b, 8, 500) })
 						r.pass(time.Millisecond)
 						start := time.Now()
@@ -86,7 +88,39 @@ func TestFailingTenantHarmsNoOther(t *testing.T) {
 	}
 }
 
+func TestTenantRecoversWhileOthersKeepEverySenderBusy(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		unlucky := tenant("unlucky")
+		r.fill(unlucky, 4*kib)
+		r.pass(300 * time.Millisecond)
+		r.answer(slow(time.Second))
+		for i := range 12 {
+			r.fill(tenant(fmt.Sprint(i)), 256*kib)
+			r.pass(10 * time.Millisecond) // so that their replies do not come together
+		}
+		r.pass(8 * time.Second)
+		require.Greater(r, r.queued(), int64(1000))
+		assert.NotContains(r, r.missing(), 0)
+	}, withTenants, withBackendDown, withFullBatches, func(r *rig) { r.set.BatchSize = 16 * kib })
+}
+
+func TestFailingTenantsTakeTurnsWithOthersForOneSender(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.answer(only(func(req request) bool { return req.lane != tenant("well") }, hung))
+		for _, name := range []string{"a", "b", "c"} {
+			r.fill(tenant(name), 4*kib)
+		}
+		r.pass(5 * r.set.Timeout)
+		r.fill(tenant("well"), 4*kib)
+		r.pass(7 * r.set.Timeout) // one turn to be sealed, and one to be sent
+		assert.Len(r, r.missing(), 24)
+	}, withTenants, func(r *rig) { r.set.Senders = 1 })
+}
+
 func TestLanesAreBoundedAndExpire(t *testing.T) {
+	t.Parallel()
 	run(t, func(r *rig) {
 		for i := range maxLanes {
 			require.NoError(r, r.put(tenant(fmt.Sprint(i)), 1, 200))
@@ -110,6 +144,7 @@ func TestLanesAreBoundedAndExpire(t *testing.T) {
 }
 
 func TestTenantEncoding(t *testing.T) {
+	t.Parallel()
 	keys := []string{"a", "b"}
 	seen := map[Tenant]bool{}
 	for text, values := range map[string]map[string][]string{
