@@ -26,14 +26,18 @@ var (
 // The file's extension chooses the format.
 func drawChart(path string, s suite, outcomes []outcome) error {
 	f := outcomes[0].workload.scenario.figures()[0]
+	var peers []contender
 	if len(s.targets) > 0 {
-		f = s.targets[0].figure
+		f, peers = s.targets[0].figure, s.targets[0].peers
 	}
 	var families, cases []string
 	members := map[string][]contender{}
 	for _, o := range outcomes {
 		cases = append(cases, o.workload.name)
 		for _, c := range o.contenders() {
+			if c.synced && !slices.Contains(peers, c) {
+				continue // it would dwarf the bars that the suite is about
+			}
 			if members[c.family] == nil {
 				families = append(families, c.family)
 			}
@@ -49,6 +53,7 @@ func drawChart(path string, s suite, outcomes []outcome) error {
 	if f.moreIsBetter {
 		p.X.Label.Text = f.name + " (more is better)"
 	}
+	p.Title.Text = s.name
 	p.NominalY(cases...)
 
 	const bar vg.Length = 12
@@ -84,7 +89,9 @@ func drawChart(path string, s suite, outcomes []outcome) error {
 		p.Add(bars, labels)
 		p.Legend.Add(family, bars)
 	}
-	p.Legend.Top = true
+	// Aligned left, the legend survives a viewer whose font is wider.
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.Padding = true, true, 430, 3
 	p.X.Min, p.X.Max = 0, 1.7*longest // room for the legend
-	return p.Save(720, 70+bar*vg.Length(len(cases)*(len(families)+1)), path)
+	p.Y.Padding = 8
+	return p.Save(720, 100+bar*vg.Length(len(cases)*(len(families)+1)), path)
 }

@@ -43,9 +43,12 @@ func (t *trial) offline(ctx context.Context) ([]sample, error) {
 }
 
 func (t *trial) runTool(ctx context.Context, s *sample, args []string) error {
-	var complaints strings.Builder
+	var output strings.Builder
 	cmd := exec.CommandContext(ctx, t.carrierctl, args...)
-	cmd.Stderr = &complaints
+	cmd.Stderr = &output
+	if args[0] != "dump" { // whose output is the whole backlog
+		cmd.Stdout = &output
+	}
 	collector.DieWithParent(cmd)
 	began := time.Now()
 	if err := cmd.Start(); err != nil {
@@ -62,7 +65,7 @@ func (t *trial) runTool(ctx context.Context, s *sample, args []string) error {
 			}
 		case err := <-exited:
 			if err != nil {
-				return fmt.Errorf("carrierctl %s: %w\n%s", args[0], err, &complaints)
+				return fmt.Errorf("carrierctl %s: %w\n%s", args[0], err, &output)
 			}
 			s.elapsed, s.usage.CPU = time.Since(began), cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()
 			return nil
