@@ -1,0 +1,2 @@
+// Package backends tests the built collector against programs that this project did not write.
+package backends
