@@ -97,8 +97,9 @@ func (q *queue) putRecord(ctx context.Context, g *gate, payload []byte, items in
 	return err
 }
 
-// mayBypass reports whether a caller should go around a jammed ring: another tenant jammed it.
-func (q *queue) mayBypass(g *gate) bool { return q.engine.multiTenant() && !g.lagging.Load() }
+// mayBypass reports whether a caller should go around a jammed ring: another tenant jammed it,
+// and the backend or the log is likely to take this one's data.
+func (q *queue) mayBypass(g *gate) bool { return q.engine.multiTenant() && !g.stuck.Load() }
 
 // blocking bounds a wait by block_timeout, and counts it.
 func (q *queue) blocking(ctx context.Context, cause error) (_ context.Context, done func()) {

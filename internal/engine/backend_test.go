@@ -117,10 +117,13 @@ func (l *link) Send(ctx context.Context, sent destination.Request) destination.O
 		outcome, delay = l.behaviour(req)
 	}
 	l.mu.Unlock()
-	select {
-	case <-time.After(delay):
-	case <-ctx.Done():
-		outcome = destination.Outcome{Verdict: destination.TimedOut, Reason: "timed out"}
+	// Two timers of no length at once crash the race detector in a bubble: https://go.dev/issue/78156.
+	if delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			outcome = destination.Outcome{Verdict: destination.TimedOut, Reason: "timed out"}
+		}
 	}
 	l.mu.Lock()
 	l.inFlight[sent.Signal]--

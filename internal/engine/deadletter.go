@@ -11,6 +11,7 @@ import (
 const (
 	// A letter that the disk does not take within letterPatience, or that finds
 	// maxLetters waiting, is dropped: it must not hold up the ring or the log.
+	// Under DrainOnly nothing is behind it, so its items stay queued instead.
 	letterPatience = 10 * time.Second
 	maxLetters     = 256
 )
@@ -43,7 +44,9 @@ func (d *deadLetters) open(e *Engine) (err error) {
 func (d *deadLetters) add(l *lane, a *attempt) {
 	e, p, reason := l.engine, a.piece, a.outcome.Reason
 	if !e.durable() || len(d.waiting) >= maxLetters {
-		l.drop(p.Batch, p.Range, Refused, reason)
+		if !e.set.DrainOnly {
+			l.drop(p.Batch, p.Range, Refused, reason)
+		}
 		return
 	}
 	meta := l.meta(p.Batch)
@@ -59,7 +62,7 @@ func (d *deadLetters) write(e *Engine) {
 	room := min(e.set.MaxDiskSize/10, e.set.MaxDiskSize-e.disk.missing-e.diskUsed()+d.disk)
 	// A queue that is over a lowered limit must still be able to get past a bad batch.
 	room = max(room, min(e.set.MaxDiskSize/100, e.disk.logs-e.logCapacity()))
-	for len(d.waiting) > 0 && (d.waiting[0].Cost()+logstore.Overhead > room || e.due(d.waiting[0].deadline)) {
+	for !e.set.DrainOnly && len(d.waiting) > 0 && (d.waiting[0].Cost()+logstore.Overhead > room || e.due(d.waiting[0].deadline)) {
 		t := d.waiting[0]
 		d.waiting = d.waiting[1:]
 		t.lane.drop(t.batch, t.items, Refused, t.Note)

@@ -56,9 +56,12 @@ func (e *Engine) logCapacity() int64 {
 
 func (e *Engine) segmentSize() int64 { return min(e.set.MaxDiskSize/64, 64<<20) }
 
+// keptShare is the part of the logs' space that a large lane leaves to the others.
+const keptShare = 0.1
+
 // beyondShare reports whether a lane that grew by some bytes would have more than an equal share,
-// and reach into the last tenth of the space, which is kept for the others.
-func (l *lane) beyondShare(more int64) bool {
+// and reach into the part of the space that is kept.
+func (l *lane) beyondShare(more int64, kept float64) bool {
 	e, lanes := l.engine, int64(0)
 	for _, q := range e.queues {
 		lanes += int64(len(q.lanes))
@@ -67,23 +70,30 @@ func (l *lane) beyondShare(more int64) bool {
 		lanes++ // the next to come
 	}
 	capacity := e.logCapacity()
-	return l.log.disk+more > capacity/lanes && e.disk.logs+more > capacity-capacity/10
+	return l.log.disk+more > capacity/lanes && e.disk.logs+more > capacity-int64(kept*float64(capacity))
 }
 
 // fits reports whether the lane may spill some bytes. Shares are kept in one of three ways: by
 // evicting from the largest lane, by the gate where tenants share a ring, and otherwise here.
 func (l *lane) fits(cost int64) bool {
 	e := l.engine
-	if e.disk.logs+cost > e.logCapacity() {
+	switch {
+	case e.disk.logs+cost > e.logCapacity():
 		return false
+	case e.set.Policy == Overwrite:
+		return true
+	case e.multiTenant():
+		// A burst can get past the gate before it shuts. That may have half of what is kept, not all.
+		return !l.beyondShare(cost, keptShare/2)
+	default:
+		return !l.beyondShare(cost, keptShare)
 	}
-	return e.set.Policy == Overwrite || e.multiTenant() || !l.beyondShare(cost)
 }
 
 // overShare reports whether the lane's gate should be shut.
 func (l *lane) overShare() bool {
 	e := l.engine
-	if !e.durable() || !e.multiTenant() || e.set.Policy == Overwrite || !l.lagging.Load() || !l.beyondShare(l.ring.Bytes) {
+	if !e.durable() || !e.multiTenant() || e.set.Policy == Overwrite || !l.lagging() || !l.beyondShare(l.ring.Bytes, keptShare) {
 		return false
 	}
 	l.want(diskRoom)

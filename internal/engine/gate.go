@@ -14,8 +14,8 @@ import (
 type gate struct {
 	tenant Tenant
 	hint   uint32
-	// lagging is set while the lane fails or has a backlog.
-	lagging atomic.Bool
+	// stuck is set while the lane lags and cannot spill.
+	stuck atomic.Bool
 	// open is lowered while the lane has used up its share of a nearly full disk. Refusing its
 	// callers here keeps what cannot be spilled out of the ring, where it would block every tenant.
 	open condition

@@ -64,7 +64,7 @@ func (l *lane) step() {
 		l.tendLog()
 	}
 	l.turnAwayCallers()
-	l.lagging.Store(l.window.Failing() || l.hasBacklog())
+	l.stuck.Store(l.lagging() && !l.canSpill())
 	l.open.set(!l.overShare())
 	l.due(l.window.WakeAt(l.engine.now))
 }
@@ -75,6 +75,8 @@ func (l *lane) count(add func(*Totals)) {
 }
 
 func (l *lane) empty() bool { return len(l.held) == 0 && l.log.items() == 0 }
+
+func (l *lane) lagging() bool { return l.window.Failing() || l.hasBacklog() }
 
 // hasBacklog reports whether the log has items that were never begun.
 func (l *lane) hasBacklog() bool { return l.log.waiting(logstore.Unread) }

@@ -7,7 +7,7 @@ import (
 
 // run is the loop. Each pass looks at what has changed and starts the jobs that follow from it.
 func (e *Engine) run() {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(tickInterval)
 	defer timer.Stop()
 	for {
 		e.now, e.wakeAt = time.Now(), time.Time{}
@@ -15,8 +15,9 @@ func (e *Engine) run() {
 			e.stop()
 			return
 		}
-		if e.arm() {
-			timer.Reset(time.Until(e.wakeAt))
+		armed := e.arm() // which can bring wakeAt forward
+		if sleep := time.Until(e.wakeAt); armed && sleep > 0 {
+			timer.Reset(sleep)
 			select {
 			case <-e.wake:
 			case <-timer.C:

@@ -46,7 +46,7 @@ func (q *queue) relieve() {
 			break
 		}
 		if jammed = e.set.Policy != Overwrite; jammed {
-			l.lagging.Store(true)
+			l.stuck.Store(true)
 			break
 		}
 		// This never waits for a sender, which has a copy of its own.

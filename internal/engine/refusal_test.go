@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
 func refuse(verdict destination.Verdict) behaviour { return always(verdict, time.Millisecond) }
@@ -140,6 +142,25 @@ func TestMemoryDropsWhatIsRefusedForGood(t *testing.T) {
 		require.Contains(r, r.missing(), 0)
 		assert.Len(r, r.missing(), int(r.totals().Dropped[Refused]))
 	}, withDurability(Memory))
+}
+
+func TestDrainKeepsWhatTheDeadLettersCannotTake(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.fill(logsLane, mib)
+		r.close()
+		r.set.DrainOnly = true
+		r.open()
+		r.fs.SetHook(memfs.Fail(syscall.ENOSPC, memfs.Create))
+		r.answer(only(holding(0), refuse(destination.Invalid)))
+		r.pass(5 * time.Minute)
+		require.Contains(r, r.missing(), 0)
+		assert.Len(r, r.missing(), int(r.queued()))
+
+		r.fs.SetHook(nil)
+		r.awaitEmpty()
+		assert.Equal(r, r.missing(), slices.Sorted(maps.Keys(r.deadLetters())))
+	}, withBackendDown)
 }
 
 func TestPartialSuccessIsCountedAndNotRetried(t *testing.T) {

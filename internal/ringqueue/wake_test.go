@@ -108,7 +108,7 @@ func TestHundredsOfBlockedCallersAllProgress(t *testing.T) {
 					for id := caller * each; id < (caller+1)*each; id++ {
 						ctx, cancel := context.WithCancel(t.Context())
 						if caller%3 > 0 {
-							time.AfterFunc(time.Duration(rng.IntN(20))*time.Millisecond, cancel)
+							time.AfterFunc(time.Duration(1+rng.IntN(20))*time.Millisecond, cancel)
 						}
 						err := g.Put(ctx, g.Affinity(), sized(id, 2+rng.IntN(31)))
 						assert.True(t, err == nil || ctx.Err() != nil, "%v", err)

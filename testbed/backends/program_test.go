@@ -111,8 +111,8 @@ func (p *program) requireLoopbackOnly() {
 	fs, err := procfs.NewDefaultFS()
 	require.NoError(p.t, err)
 	// A kernel without IPv6 lacks two of the tables.
-	tcp, _ := fs.NetTCP()
-	tcp6, _ := fs.NetTCP6()
+	tcp, _ := fs.NetTCP()   //nolint:staticcheck // netlink is faster, which does not matter here
+	tcp6, _ := fs.NetTCP6() //nolint:staticcheck // likewise
 	udp, _ := fs.NetUDP()
 	udp6, _ := fs.NetUDP6()
 	seen := false

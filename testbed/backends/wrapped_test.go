@@ -46,7 +46,7 @@ func TestWrappedMistakesFailAtStart(t *testing.T) {
 		want     string
 	}{
 		"unknown type":  {"kafak", nil, `exporter::kafak: this Collector has no exporter of type "kafak"`},
-		"unknown key":   {"kafka", settings{"producer::compresion": "zstd"}, `(?s)exporter::kafka: .*'producer'.* invalid keys: compresion`},
+		"unknown key":   {"kafka", settings{"producer::squeeze": "zstd"}, `(?s)exporter::kafka: .*'producer'.* invalid keys: squeeze`},
 		"bad value":     {"kafka", settings{"producer::compression": "zip"}, `exporter::kafka: .*compression.*"zip"`},
 		"its own queue": {"kafka", settings{"sending_queue::queue_size": "100"}, `exporter::kafka::sending_queue: .* use Carrier's queue`},
 	} {
