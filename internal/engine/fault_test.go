@@ -204,7 +204,9 @@ func TestUnusableDiskWithHealthyBackend(t *testing.T) {
 					r.crash(r.fs.Kill)
 					r.open()
 					r.requireAllArrive()
-				}, withBackendDown, withDurability(durability))
+				}, withBackendDown, withDurability(durability), func(r *rig) {
+					r.set.BlockTimeout = 5 * time.Second // longer than the lane's backoff when the backend returns
+				})
 			})
 		}
 	}

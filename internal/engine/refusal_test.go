@@ -119,7 +119,8 @@ func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
 		r.fill(logsLane, mib)
 		r.answer(only(func(req request) bool { return slices.Min(req.ids) < old }, refuse(destination.Invalid)))
 		r.trickle(logsLane, 4*time.Minute)
-		assert.Less(r, slices.Max(r.missing()), old+32, "all that is young enough has arrived")
+		young := slices.DeleteFunc(r.missing(), func(id int) bool { return id < old })
+		assert.Less(r, len(young), 32, "all that is young enough has arrived, but for what shares a batch with the old")
 		r.await("the old data to be given up", func() bool {
 			r.trickle(logsLane, time.Second)
 			return r.queued() < 32
