@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"sync"
@@ -45,7 +46,8 @@ type queue struct {
 	lanes    []*lane
 	byTenant map[Tenant]*lane
 	byFolder map[string]*lane
-	inbox    []*batch // from callers that could not use the ring
+	drained  []ringqueue.Record // a buffer for drain
+	inbox    []*batch           // from callers that could not use the ring
 	lines    [spareSender + 1][]*lane
 	sending  int
 	probing  int // of those, the attempts of failing lanes
@@ -110,8 +112,14 @@ func (e *Engine) multiTenant() bool { return len(e.set.MetadataKeys) > 0 }
 
 // drain hands new records to their lanes.
 func (q *queue) drain() {
+	records := q.drained[:0]
+	complete := q.ring.Drain(func(r ringqueue.Record) { records = append(records, r) })
+	if q.order != Strict {
+		// Merge the shards: requests that came together are alike, and compress better side by side.
+		slices.SortStableFunc(records, func(a, b ringqueue.Record) int { return cmp.Compare(a.Time(), b.Time()) })
+	}
 	var l *lane
-	complete := q.ring.Drain(func(r ringqueue.Record) {
+	for _, r := range records {
 		if key := r.Key(); l == nil || string(key) != string(l.tenant) {
 			if l = q.byTenant[Tenant(key)]; l == nil {
 				l = q.laneOf(Tenant(key))
@@ -119,7 +127,9 @@ func (q *queue) drain() {
 			l.touch()
 		}
 		l.add(r)
-	})
+	}
+	clear(records) // or they would keep a retired shard in memory
+	q.drained = records
 	if l != nil {
 		q.mirrors.unsynced = true
 		q.pollAt = q.engine.now.Add(min(q.engine.set.FlushTimeout, longestPoll))

@@ -72,7 +72,7 @@ func (l *lane) seal() {
 			for _, r := range records {
 				parts = r.AppendPayload(parts)
 			}
-			body := e.wire.Compress(parts)
+			body := e.wire.For(l.queue.signal).Compress(parts)
 			return func() {
 				e.sealing--
 				b.stage, b.body, b.sealedAt = sealed, body, e.now

@@ -40,9 +40,11 @@ type Compression struct {
 }
 
 const (
-	// defaultGzipLevel is the last of the fast levels. It comes nearest to the
-	// size of the stock exporter's output for a third to a half of its CPU.
-	defaultGzipLevel = 6
+	// defaultGzipLevel is the fastest whose output is within a tenth of the stock exporter's.
+	defaultGzipLevel = 5
+	// metricsGzipLevel indexes inside long matches, of which metrics mostly consist.
+	// That saves them about 5% of their size, and other signals 2%.
+	metricsGzipLevel = 6
 	// defaultZstdLevel is the fastest. Level 3 gains little on OTLP, if anything.
 	defaultZstdLevel = 1
 
@@ -52,6 +54,14 @@ const (
 	// maxPooledScratch keeps one huge batch from pinning its output's size.
 	maxPooledScratch = 2 << 20
 )
+
+// For returns c with the default level that suits a signal, unless it has a level.
+func (c Compression) For(s Signal) Compression {
+	if c == (Compression{Codec: Gzip}) && s == Metrics {
+		c.Level = metricsGzipLevel
+	}
+	return c
+}
 
 // Compress returns the concatenation of parts as one gzip member, one zstd frame
 // or a plain copy. The result is the caller's and has no spare capacity. It is

@@ -87,6 +87,8 @@ func TestLevels(t *testing.T) {
 	assert.Greater(t, size(Gzip, 1), size(Gzip, -1))
 	assert.Greater(t, size(Gzip, -1), size(Gzip, 9))
 	assert.Equal(t, size(Gzip, defaultGzipLevel), size(Gzip, 0))
+	assert.Equal(t, Compression{Gzip, metricsGzipLevel}, Compression{Codec: Gzip}.For(Metrics))
+	assert.Equal(t, Compression{Gzip, 1}, Compression{Gzip, 1}.For(Metrics))
 	assert.Equal(t, size(Gzip, 6), size(Gzip, -1))
 	assert.Equal(t, size(Gzip, -2), size(Gzip, -100))
 	assert.Equal(t, size(Gzip, 9), size(Gzip, 100))
