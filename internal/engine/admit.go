@@ -80,7 +80,7 @@ func (q *queue) putRecord(ctx context.Context, g *gate, payload []byte, items in
 	if !q.engine.multiTenant() {
 		hint = q.ring.Affinity()
 	}
-	entry := ringqueue.Entry{Key: string(g.tenant), Payload: payload, Items: items, Time: time.Now().UnixNano()}
+	entry := &ringqueue.Entry{Key: string(g.tenant), Payload: payload, Items: items, Time: time.Now().UnixNano()}
 	err := q.ring.TryPut(hint, entry)
 	if err == nil {
 		return nil
@@ -129,7 +129,7 @@ func (q *queue) awaitShare(ctx context.Context, g *gate) error {
 
 // awaitRoom waits under every policy, because a ring that is only waiting for compression
 // or for the disk is not a full queue. The policies differ in what a jam does.
-func (q *queue) awaitRoom(ctx context.Context, g *gate, hint uint32, entry ringqueue.Entry) error {
+func (q *queue) awaitRoom(ctx context.Context, g *gate, hint uint32, entry *ringqueue.Entry) error {
 	ctx, done := q.blocking(ctx, ErrFull)
 	defer done()
 	if q.engine.set.Policy == Reject || q.mayBypass(g) {
@@ -154,7 +154,7 @@ type caller struct {
 	answered bool
 }
 
-func (q *queue) putUnmirrored(ctx context.Context, g *gate, entry ringqueue.Entry, cause error) error {
+func (q *queue) putUnmirrored(ctx context.Context, g *gate, entry *ringqueue.Entry, cause error) error {
 	e := q.engine
 	if len(entry.Payload) > otlpwire.MaxSize {
 		return consumererror.NewPermanent(errItemSize)

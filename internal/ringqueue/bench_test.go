@@ -29,11 +29,11 @@ func BenchmarkQueue(b *testing.B) {
 			e := entry(7, length)
 			run := func(name string, build func(*testing.B) contender) {
 				b.Run(fmt.Sprintf("bytes=%d/producers=%d/%s", length, producers, name), func(b *testing.B) {
-					measure(b, build(b), producers, &e)
+					measure(b, build(b), producers, e)
 				})
 			}
 			run("ring", func(b *testing.B) contender { return newBenchRing(b, nil) })
-			run("channel", func(*testing.B) contender { return newChannelQueue(&e) })
+			run("channel", func(*testing.B) contender { return newChannelQueue(e) })
 			run("mutex", func(*testing.B) contender { return newMutexRing() })
 			run("mirrored", func(b *testing.B) contender { return newBenchRing(b, vfs.OS{}) })
 		}
@@ -73,7 +73,7 @@ func newBenchRing(b *testing.B, fsys vfs.FS) benchRing {
 }
 
 func (q benchRing) put(e *Entry) {
-	if err := q.Put(context.Background(), q.Affinity(), *e); err != nil {
+	if err := q.Put(context.Background(), q.Affinity(), e); err != nil {
 		panic(err)
 	}
 }

@@ -28,12 +28,12 @@ func newRand(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 1)) }
 func itemsOf(id int) int { return 1 + id%7 }
 
 // entry returns an entry whose every field follows from its id and the length of its payload.
-func entry(id, length int) Entry {
-	return Entry{Key: strings.Repeat("k", id%4*11), Payload: noise[id%65521:][:length], Items: itemsOf(id), Time: int64(id)}
+func entry(id, length int) *Entry {
+	return &Entry{Key: strings.Repeat("k", id%4*11), Payload: noise[id%65521:][:length], Items: itemsOf(id), Time: int64(id)}
 }
 
 // sized returns an entry that fills so many cells exactly, at least two.
-func sized(id, cells int) Entry {
+func sized(id, cells int) *Entry {
 	return entry(id, cells*cellSize-headerSize-trailerSize-len(entry(id, 0).Key))
 }
 
@@ -113,17 +113,17 @@ func (g *rig) repair() (lost bool) {
 	return lost
 }
 
-func (g *rig) put(entries ...Entry) {
+func (g *rig) put(entries ...*Entry) {
 	for _, e := range entries {
 		require.NoError(g.t, g.TryPut(0, e))
 	}
 }
 
 // begin is a producer that pauses after its claim.
-func (g *rig) begin(e Entry) (finish func()) {
+func (g *rig) begin(e *Entry) (finish func()) {
 	record, err := g.claim(0, e.size())
 	require.NoError(g.t, err)
-	return func() { require.NoError(g.t, g.complete(record, &e)) }
+	return func() { require.NoError(g.t, g.complete(record, e)) }
 }
 
 func (g *rig) drain() (records []Record) {
@@ -146,7 +146,7 @@ func (g *rig) powerLoss() *rig { return open(g.t, g.disk.PowerLoss(), g.set) }
 func (g *rig) mirror() *mirror { return g.shards[0].mirror.Load() }
 
 // goPut puts from another goroutine.
-func (g *rig) goPut(e Entry) <-chan error {
+func (g *rig) goPut(e *Entry) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- g.Put(g.t.Context(), 0, e) }()
 	return result

@@ -24,7 +24,7 @@ func TestRecoveryStepsOverHolesAndTornRecords(t *testing.T) {
 		require.NoError(t, err)
 		g.put(sized(4, 2))
 		g.disk.SetHook(memfs.CrashAt(0))
-		require.ErrorIs(t, g.complete(record, &torn), ErrMirror)
+		require.ErrorIs(t, g.complete(record, torn), ErrMirror)
 
 		g = g.kill()
 		require.Empty(t, g.damage, "an unfinished write is no loss")
@@ -209,7 +209,7 @@ func TestPayloadCannotPoseAsARecord(t *testing.T) {
 	other := open(t, memfs.New(1), oneShard(16))
 	other.put(sized(1, 2), sized(2, 2))
 	g := open(t, memfs.New(1), oneShard(16))
-	g.put(Entry{Payload: other.shards[0].data[headerSize : 4*cellSize], Items: 1})
+	g.put(&Entry{Payload: other.shards[0].data[headerSize : 4*cellSize], Items: 1})
 	g.disk.Flip(g.mirror().path, dataOffset(16*cellSize), 1)
 	g = g.kill()
 	require.Empty(t, g.drain())

@@ -103,19 +103,13 @@ func (r *Ring) Affinity() uint32 {
 	return *hint
 }
 
-// Fits reports whether an entry is small enough for a shard.
-func (r *Ring) Fits(e Entry) bool { return r.fits(&e) }
-
 func (r *Ring) fits(e *Entry) bool {
 	return len(e.Key) <= MaxKey && e.size() <= uint64(r.set.ShardSize)
 }
 
 // TryPut copies an entry into the shard that hint selects, which may be Affinity or the hash
 // of a key, or else into the next that has room. It takes no lock and allocates nothing.
-func (r *Ring) TryPut(hint uint32, e Entry) error { return r.tryPut(hint, &e) }
-
-// tryPut takes a pointer because copying an Entry from call to call shows in a profile.
-func (r *Ring) tryPut(hint uint32, e *Entry) error {
+func (r *Ring) TryPut(hint uint32, e *Entry) error {
 	switch {
 	case !r.fits(e):
 		return ErrTooLarge
@@ -132,15 +126,15 @@ func (r *Ring) tryPut(hint uint32, e *Entry) error {
 }
 
 // Put is TryPut, but waits for room until ctx ends, and then returns its cause.
-func (r *Ring) Put(ctx context.Context, hint uint32, e Entry) error {
-	if err := r.tryPut(hint, &e); err == nil || !errors.Is(err, ErrFull) {
+func (r *Ring) Put(ctx context.Context, hint uint32, e *Entry) error {
+	if err := r.TryPut(hint, e); err == nil || !errors.Is(err, ErrFull) {
 		return err
 	}
 	record, err := r.awaitClaim(ctx, hint, e.size())
 	if err != nil {
 		return err
 	}
-	return r.complete(record, &e)
+	return r.complete(record, e)
 }
 
 func (r *Ring) usable(s *shard) bool { return r.set.FS == nil || s.mirror.Load() != nil }

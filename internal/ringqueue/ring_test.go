@@ -47,7 +47,7 @@ func TestRingFollowsItsModel(t *testing.T) {
 			switch rng.IntN(5) {
 			case 0, 1:
 				e, hint := entry(step, rng.IntN(set.ShardSize/2)), rng.Uint32()
-				if !g.Fits(e) {
+				if !g.fits(e) {
 					require.ErrorIs(t, g.TryPut(hint, e), ErrTooLarge)
 					continue
 				}
@@ -69,7 +69,7 @@ func TestRingFollowsItsModel(t *testing.T) {
 					if s.sizeKnown {
 						record.setState(e.size(), claimed)
 					}
-					s.finish = func() { require.NoError(t, g.complete(record, &e)) }
+					s.finish = func() { require.NoError(t, g.complete(record, e)) }
 				}
 				if want == nil {
 					shards[into] = append(shards[into], s)
@@ -127,7 +127,7 @@ func TestLimits(t *testing.T) {
 	}
 	g := open(t, memfs.New(1), oneShard(2000)).nearWraparound(newRand(1))
 	require.ErrorIs(t, g.Put(t.Context(), 0, sized(1, 2001)), ErrTooLarge)
-	require.ErrorIs(t, g.TryPut(0, Entry{Key: strings.Repeat("k", MaxKey+1)}), ErrTooLarge)
+	require.ErrorIs(t, g.TryPut(0, &Entry{Key: strings.Repeat("k", MaxKey+1)}), ErrTooLarge)
 	g.put(sized(1, 2000))
 	require.Equal(t, []int{1}, ids(g.kill().drain()), "a record may fill its shard")
 }
