@@ -110,7 +110,8 @@ func (l *lane) tendLog() {
 	l.setAside()
 	batches, cost := l.spillable()
 	read := [2]Tier{l.wantsRead(logstore.Unread), l.wantsRead(logstore.Aside)}
-	flush := len(g.acks) > 0 || g.unflushed && l.due(g.flushAt)
+	// Acknowledgements gather until they match the replays in flight, which a crash would repeat anyway.
+	flush := len(g.acks) >= max(l.replaying, 1) || g.unflushed && l.due(g.flushAt)
 	evict := e.disk.victim == l
 	if len(batches) == 0 && read == [2]Tier{} && !flush && !evict || !l.has(diskWorker) {
 		return
