@@ -285,6 +285,22 @@ func TestFreshFirstKeepsLiveDataPrompt(t *testing.T) {
 	}
 }
 
+func TestFreshFirstKeepsLateLiveDataAheadOfTheBacklog(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.fill(logsLane, mib)
+		r.pass(2 * time.Second)
+		r.close()
+		r.answer(slow(2 * spillAge))
+		r.open()
+		r.pass(100 * time.Millisecond) // the only sender is now busy with the backlog
+		live := len(r.items)
+		r.fill(logsLane, 32*kib)
+		r.pass(10 * spillAge)
+		assert.Less(r, slices.Max(r.missing()), live)
+	}, withBackendDown, withOrder(FreshFirst), func(r *rig) { r.set.Senders = 1 })
+}
+
 func TestStrictOrderSaysWhenItIsTheLimit(t *testing.T) {
 	t.Parallel()
 	for delay, lines := range map[time.Duration]int{10 * time.Millisecond: 0, 300 * time.Millisecond: 1} {

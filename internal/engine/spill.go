@@ -31,7 +31,9 @@ func (l *lane) overdue(b *batch) bool {
 	case lagging && (q.order != FreshFirst || b.caller != nil):
 		return true
 	case !q.inTheWay(b):
-		return l.due(b.sealedAt.Add(spillAge))
+		// Spilled, live data would wait behind the backlog that it is meant to pass.
+		passing := lagging && !l.window.Failing()
+		return !passing && l.due(b.sealedAt.Add(spillAge))
 	case lagging:
 		return true
 	case e.set.Policy == Blocking:
