@@ -67,6 +67,15 @@ func TestDumpFilters(t *testing.T) {
 	}
 }
 
+func TestATenantCalledNoneIsNotTheAbsentOne(t *testing.T) {
+	q := newQueue(t)
+	q.spill(otlpwire.Logs, "", 0, 10)
+	q.spill(otlpwire.Logs, "(none)", 10, 20)
+
+	assert.Equal(t, span(0, 10), q.dumped("--tenant", "(none)"))
+	assert.Equal(t, span(10, 20), q.dumped("--tenant", "x-tenant=(none)"))
+}
+
 func TestPartlyDeliveredBatch(t *testing.T) {
 	q := newQueue(t)
 	q.write(q.laneDir(otlpwire.Logs), stored(otlpwire.Logs, "", 0, 10, 0, ""))

@@ -33,6 +33,9 @@ func (f filter) matches(b batch) bool {
 
 // isCalled reports whether name is one of a tenant's values, with or without its key, or its label.
 func isCalled(tenant engine.Tenant, name string) bool {
+	if name == noTenant { // a client can send this as a value, which then needs its key
+		return label(tenant) == noTenant
+	}
 	for key, values := range tenant.Metadata() {
 		for _, value := range values {
 			if name == value || isPair(name, key, value) {
@@ -49,5 +52,8 @@ func isPair(name, key, value string) bool {
 	return ok && strings.EqualFold(k, key) && v == value
 }
 
+// noTenant is the label of data that came with none of the metadata_keys.
+const noTenant = "(none)"
+
 // label is how a tenant is shown.
-func label(tenant engine.Tenant) string { return cmp.Or(tenant.String(), "(none)") }
+func label(tenant engine.Tenant) string { return cmp.Or(tenant.String(), noTenant) }
