@@ -156,8 +156,10 @@ func (c *drainCmd) drain(ctx context.Context, con *console, j job) (err error) {
 		return err
 	case result.left > 0 && cutShort != nil:
 		return cutShort
-	case result.left > 0 || result.lost > 0 || result.deadLettered > 0:
+	case result.left > 0 || result.deadLettered > 0:
 		return incompleteError(fmt.Sprintf("not all of %s was delivered: carrierctl status shows what it still holds", j.path))
+	case result.lost > 0:
+		return incompleteError(fmt.Sprintf("not all of %s was delivered: the lost items cannot be sent again", j.path))
 	}
 	return nil
 }

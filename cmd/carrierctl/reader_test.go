@@ -42,7 +42,9 @@ func TestDamageIsNamedAndCostsOnlyItsBatch(t *testing.T) {
 	assert.Contains(t, dumped.err, "damaged places: 2")
 
 	s := newServer(t, nil)
-	assert.Contains(t, expect(t, exitIncomplete, "drain", q.dir, "--config", s.config(t, "")).out, "70 delivered, 0 dead-lettered, 60 lost, 0 left")
+	drained := expect(t, exitIncomplete, "drain", q.dir, "--config", s.config(t, ""))
+	assert.Contains(t, drained.out, "70 delivered, 0 dead-lettered, 60 lost, 0 left")
+	assert.Contains(t, drained.err, "the lost items cannot be sent again")
 	assert.Equal(t, sound, s.taken())
 }
 
