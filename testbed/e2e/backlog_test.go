@@ -35,14 +35,24 @@ func (r *rig) awaitNoBacklogFiles() {
 
 func TestOutage(t *testing.T) {
 	parallel(t)
-	r := newRig(t, setup{signals: only(telemetry.Traces), backend: backend.Config{Cheap: true}})
+	t.Run("traces", func(t *testing.T) { testOutage(t, only(telemetry.Traces)) })
+	t.Run("every signal", func(t *testing.T) { testOutage(t, telemetry.Signals) })
+}
+
+func testOutage(t *testing.T, signals []telemetry.Signal) {
+	parallel(t)
+	r := newRig(t, setup{signals: signals, backend: backend.Config{Cheap: true}})
 	r.start()
 	peakDisk := r.watchDisk()
-	spans := r.generate(telemetry.Traces)
-	if recording := recordings[telemetry.Traces]; recording != nil {
-		spans = telemetry.Cycle(recording)
+	var sources []telemetry.Source
+	for _, signal := range signals {
+		source := r.generate(signal)
+		if recording := recordings[signal]; recording != nil {
+			source = telemetry.Cycle(recording)
+		}
+		sources = append(sources, source.Cut(512))
 	}
-	sent := r.send(load.Sender{Callers: 4}, spans.Cut(512).Bytes(sized(4*miB, giB)))
+	sent := r.send(load.Sender{Callers: 4}, telemetry.Interleave(sources...).Bytes(sized(12*miB, giB)))
 	r.awaitSpill()
 	require.NotEmpty(t, r.files().Ending(".seg"))
 

@@ -44,11 +44,11 @@ const miB, giB = 1 << 20, 1 << 30
 
 var itemNames = map[telemetry.Signal]string{telemetry.Traces: "spans", telemetry.Metrics: "points", telemetry.Logs: "logs"}
 
-// plain is a case with every setting at its default.
-func plain(signal telemetry.Signal, perRequest int, size int64) workload {
+// plain is a case with every setting at its default. It lasts long enough to outweigh a fresh heap's page faults.
+func plain(signal telemetry.Signal, perRequest int) workload {
 	return workload{
 		name: fmt.Sprintf("%s-%d", itemNames[signal], perRequest), scenario: steady,
-		signal: signal, perRequest: perRequest, callers: 8, size: size, duration: 1500 * time.Millisecond,
+		signal: signal, perRequest: perRequest, callers: 8, size: 512 * miB, duration: 4 * time.Second,
 		protocol: backend.GRPC, compression: "gzip",
 	}
 }
@@ -60,11 +60,11 @@ func (w workload) but(name string, change func(*workload)) workload {
 }
 
 var (
-	spans10   = plain(telemetry.Traces, 10, 24*miB)
-	spans512  = plain(telemetry.Traces, 512, 48*miB)
-	logs10    = plain(telemetry.Logs, 10, 24*miB)
-	logs512   = plain(telemetry.Logs, 512, 64*miB)
-	points512 = plain(telemetry.Metrics, 512, 32*miB)
+	spans10   = plain(telemetry.Traces, 10)
+	spans512  = plain(telemetry.Traces, 512)
+	logs10    = plain(telemetry.Logs, 10)
+	logs512   = plain(telemetry.Logs, 512)
+	points512 = plain(telemetry.Metrics, 512)
 )
 
 var suites = []suite{
@@ -127,7 +127,7 @@ func wideWorkloads() []workload {
 	var all []workload
 	for _, signal := range telemetry.Signals {
 		for _, perRequest := range []int{1, 10, 512, 8192} {
-			all = append(all, plain(signal, perRequest, 48*miB))
+			all = append(all, plain(signal, perRequest))
 		}
 	}
 	vary := func(base workload, name string, change func(*workload)) { all = append(all, base.but(name, change)) }
