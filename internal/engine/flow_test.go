@@ -198,6 +198,36 @@ func TestShutdownIsPrompt(t *testing.T) {
 	}
 }
 
+// deaf is a destination that does not end a request when it is told to, as a wrapped exporter may not.
+type deaf struct{ *link }
+
+func (d deaf) Send(ctx context.Context, req destination.Request) destination.Outcome {
+	return d.link.Send(context.WithoutCancel(ctx), req)
+}
+
+func TestShutdownSavesDeliveriesBesideRequestsThatNeverEnd(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.fill(logsLane, 112*kib)
+		r.pass(2 * time.Second)
+		r.close()
+		stuck := func(req request) bool { return req.ids[0] < len(r.items)*2/3 }
+		r.answer(only(stuck, always(destination.Unavailable, time.Minute)))
+		r.set.Destination = deaf{r.link}
+		var err error
+		r.e, err = Open(r.set)
+		require.NoError(r, err)
+		r.pass(time.Second)
+		require.Less(r, len(r.missing()), len(r.items))
+
+		require.ErrorContains(r, r.e.Close(context.Background()), "stays locked")
+		r.pass(time.Minute)
+		r.restart()
+		r.requireAllArrive()
+		assert.Zero(r, r.duplicates())
+	}, withBackendDown)
+}
+
 func TestMemoryTouchesNoFileAndReportsItsLoss(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {

@@ -111,7 +111,9 @@ func (l *lane) tendLog() {
 	batches, cost := l.spillable()
 	read := [2]Tier{l.wantsRead(logstore.Unread), l.wantsRead(logstore.Aside)}
 	// Acknowledgements gather until they match the replays in flight, which a crash would repeat anyway.
-	flush := len(g.acks) >= max(l.replaying, 1) || g.unflushed && l.due(g.flushAt)
+	// Shutdown may end before those do.
+	gathered := len(g.acks) > 0 && (len(g.acks) >= l.replaying || e.shutdown.stopping)
+	flush := gathered || g.unflushed && l.due(g.flushAt)
 	evict := e.disk.victim == l
 	if len(batches) == 0 && read == [2]Tier{} && !flush && !evict || !l.has(diskWorker) {
 		return
