@@ -62,7 +62,12 @@ const keptShare = 0.1
 // beyondShare reports whether a lane that grew by some bytes would have more than an equal share,
 // and reach into the part of the space that is kept.
 func (l *lane) beyondShare(more int64, kept float64) bool {
-	e, lanes := l.engine, int64(0)
+	return more > l.engine.shareLeft(l.log.disk, kept)
+}
+
+// shareLeft returns how far a lane that has some disk space may grow.
+func (e *Engine) shareLeft(has int64, kept float64) int64 {
+	var lanes int64
 	for _, q := range e.queues {
 		lanes += int64(len(q.lanes))
 	}
@@ -70,7 +75,23 @@ func (l *lane) beyondShare(more int64, kept float64) bool {
 		lanes++ // the next to come
 	}
 	capacity := e.logCapacity()
-	return l.log.disk+more > capacity/lanes && e.disk.logs+more > capacity-int64(kept*float64(capacity))
+	return max(capacity/lanes-has, capacity-int64(kept*float64(capacity))-e.disk.logs)
+}
+
+// capacity returns what a signal can hold, given the disk space that its logs have.
+func (q *queue) capacity(logs int64) int64 {
+	e, ring := q.engine, int64(q.ringSize)
+	if !e.durable() {
+		return ring
+	}
+	room := e.logCapacity() - e.disk.logs
+	if e.set.Policy != Overwrite {
+		room = min(room, e.shareLeft(logs, keptShare))
+		if e.multiTenant() {
+			ring = 0 // the gate counts it against the disk
+		}
+	}
+	return ring + logs + max(room, 0)
 }
 
 // fits reports whether the lane may spill some bytes. Shares are kept in one of three ways: by

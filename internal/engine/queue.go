@@ -15,6 +15,9 @@ import (
 const (
 	// defaultShardSize is the least that a shard gets when their number is left open.
 	defaultShardSize = 4 << 20
+	// heapRings is how much of the rings is on Go's heap. The heap grows to twice what is live, so a ring
+	// there costs its size again in garbage. A little of that pays, because collections come less often.
+	heapRings = 16 << 20
 	// maxLanes bounds the live lanes of a signal.
 	maxLanes = 4096
 	// laneIdleTime is how long an empty lane lives.
@@ -67,6 +70,7 @@ func (e *Engine) openQueue(signal otlpwire.Signal, order Order) error {
 	}
 	set := ringqueue.Settings{
 		Shards: shards, ShardSize: min(e.set.RingSize/shards, ringqueue.MaxShardSize),
+		OffHeap:  (len(e.queues)+1)*e.set.RingSize > heapRings,
 		SyncPuts: e.set.Durability == Power, Wake: e.wake,
 	}
 	if e.durable() {

@@ -23,7 +23,7 @@ type SignalStats struct {
 	Ring, Log Tier
 	// Oldest is when the oldest queued item was accepted; zero if there is none.
 	Oldest time.Time
-	// Capacity is the bytes that the two tiers can hold, with the disk shared between signals.
+	// Capacity is the bytes that the signal can hold before the policy applies to its largest lane.
 	Capacity int64
 	// Refused counts items whose callers got an error.
 	Refused int64
@@ -105,9 +105,7 @@ func (e *Engine) snapshot() Stats {
 				s.Lanes = append(s.Lanes, lane)
 			}
 		}
-		if s.Capacity = int64(q.ringSize); e.durable() {
-			s.Capacity += max(e.logCapacity()-e.disk.logs+logs, 0)
-		}
+		s.Capacity = max(q.capacity(logs), s.Ring.Bytes+s.Log.Bytes)
 		stats.Signals[q.signal] = s
 	}
 	return stats

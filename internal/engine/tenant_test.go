@@ -88,6 +88,15 @@ func TestFailingTenantHarmsNoOther(t *testing.T) {
 	}
 }
 
+func TestRefusedTenantShowsAsAFullQueue(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.fillUp(tenant("a"))
+		s := r.stats().Signals[otlpwire.Logs]
+		assert.InDelta(r, 1, float64(s.Ring.Bytes+s.Log.Bytes)/float64(s.Capacity), 0.1)
+	}, withTenants, withBackendDown, withDisk(2*mib))
+}
+
 func TestTenantRecoversWhileOthersKeepEverySenderBusy(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {

@@ -17,7 +17,7 @@ const maxPosition = 1 << 62
 // memory at a time, and returns the damage that it found. It changes nothing. Beside a
 // running ring, a record that is written while it reads can look damaged once.
 func Inspect(fsys vfs.FS, dir string, visit func(Record)) ([]format.Damage, error) {
-	return loadMirrors(fsys, dir, vfs.Read, func(s *shard, _ bool) {
+	return loadMirrors(Settings{FS: fsys, Dir: dir}, vfs.Read, func(s *shard, _ bool) {
 		s.drain(visit)
 		_ = s.mirror.Load().file.Close() // it was only read
 	})
@@ -29,7 +29,7 @@ func (r *Ring) adoptMirrors() ([]format.Damage, error) {
 	if r.set.FS == nil {
 		return nil, nil
 	}
-	damage, err := loadMirrors(r.set.FS, r.set.Dir, vfs.Write, func(s *shard, whole bool) {
+	damage, err := loadMirrors(r.set, vfs.Write, func(s *shard, whole bool) {
 		r.kept, r.shards = append(r.kept, s), append(r.shards, s)
 		r.number = max(r.number, s.mirror.Load().number)
 		if !whole || len(s.data) != r.set.ShardSize {
@@ -40,8 +40,8 @@ func (r *Ring) adoptMirrors() ([]format.Damage, error) {
 	return damage, err
 }
 
-func loadMirrors(fsys vfs.FS, dir string, mode vfs.Mode, use func(s *shard, whole bool)) (damage []format.Damage, err error) {
-	files, err := fsys.List(dir)
+func loadMirrors(set Settings, mode vfs.Mode, use func(s *shard, whole bool)) (damage []format.Damage, err error) {
+	files, err := set.FS.List(set.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -50,14 +50,14 @@ func loadMirrors(fsys vfs.FS, dir string, mode vfs.Mode, use func(s *shard, whol
 		if !ok || file.Dir {
 			continue
 		}
-		m, err := openMirror(fsys, dir, name, mode)
+		m, err := openMirror(set.FS, set.Dir, name, mode)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // removed since the listing, by a ring that runs beside Inspect
 		}
 		if err != nil {
 			return damage, err
 		}
-		s, found, err := m.load()
+		s, found, err := m.load(set.OffHeap)
 		if err != nil {
 			return damage, errors.Join(err, m.file.Close())
 		}
@@ -68,7 +68,7 @@ func loadMirrors(fsys vfs.FS, dir string, mode vfs.Mode, use func(s *shard, whol
 }
 
 // load rebuilds the shard that a mirror copied.
-func (m *mirror) load() (*shard, []format.Damage, error) {
+func (m *mirror) load(offHeap bool) (*shard, []format.Damage, error) {
 	front := make([]byte, dataOffset(m.capacity))
 	if err := vfs.Salvage(m.file, front, 0); err != nil {
 		return nil, nil, err
@@ -85,7 +85,10 @@ func (m *mirror) load() (*shard, []format.Damage, error) {
 	}
 	m.sequence = latest.sequence
 
-	s := newShard(m.capacity)
+	s, err := allocate(m.capacity, offHeap)
+	if err != nil {
+		return nil, nil, err
+	}
 	s.mirror.Store(m)
 	if err := vfs.Salvage(m.file, s.data, int64(len(front))); err != nil {
 		return nil, nil, err

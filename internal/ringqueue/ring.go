@@ -28,6 +28,8 @@ type Settings struct {
 	Shards int
 	// ShardSize is rounded down to whole cells.
 	ShardSize int
+	// OffHeap keeps the shards' bytes out of the garbage collector's reckoning.
+	OffHeap bool
 	// FS is nil for a ring without mirrors. Otherwise they are kept in Dir.
 	FS  vfs.FS
 	Dir string
@@ -81,7 +83,10 @@ func Open(set Settings) (*Ring, []format.Damage, error) {
 		return nil, nil, errors.Join(err, r.CloseMirrors())
 	}
 	for len(r.shards) < set.Shards {
-		s := newShard(uint64(set.ShardSize))
+		s, err := allocate(uint64(set.ShardSize), set.OffHeap)
+		if err != nil {
+			return nil, nil, errors.Join(err, r.CloseMirrors())
+		}
 		r.shards, r.kept = append(r.shards, s), append(r.kept, s)
 	}
 	r.owned = append(r.owned, r.kept...)

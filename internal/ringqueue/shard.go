@@ -50,8 +50,8 @@ type shard struct {
 	pending []Record // those before the cursor that were still claimed when it passed
 }
 
-func newShard(capacity uint64) *shard {
-	s := &shard{data: make([]byte, capacity), commit: make([]uint32, capacity/cellSize)}
+func shardOf(data []byte) *shard {
+	s := &shard{data: data, commit: make([]uint32, len(data)/cellSize)}
 	s.reset(0, 0)
 	return s
 }

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -48,6 +50,34 @@ func TestTenantsKeepTheirHeaders(t *testing.T) {
 			require.Equal(t, owners[id], delivery.Header.Get(tenantKey))
 		}
 	}
+}
+
+func TestThousandTenants(t *testing.T) {
+	parallel(t)
+	r := newRig(t, setup{carrier: byTenant, extra: collector.IncludeMetadata})
+	sender, tenants := load.Sender{Callers: 4}, sized(10, 1000) // not a multiple of 3, so that each sends every signal
+	for i := range tenants {
+		sender.Headers = append(sender.Headers, map[string]string{tenantKey: strconv.Itoa(i)})
+	}
+	var most collector.Usage
+	measure := func() {
+		if usage, err := r.collector.Usage(); !errors.Is(err, errors.ErrUnsupported) {
+			require.NoError(t, err)
+			most.PeakRSS, most.Descriptors = max(most.PeakRSS, usage.PeakRSS), max(most.Descriptors, usage.Descriptors)
+		}
+	}
+	r.start()
+	r.send(sender, r.mixed(25).Items(tenants*1500))
+	measure()
+	r.kill()
+	r.start()
+	r.up()
+	r.await("all has arrived", func() bool { measure(); return r.ledger.Report().Missing == 0 })
+	r.finish()
+
+	t.Logf("%d tenants: peak RSS %s, at most %d descriptors seen", tenants, bytes(most.PeakRSS), most.Descriptors)
+	assert.LessOrEqual(t, most.PeakRSS, 300*miB)
+	assert.LessOrEqual(t, most.Descriptors, 100)
 }
 
 func TestTokensStayOutOfFilesAndLogs(t *testing.T) {
