@@ -185,8 +185,9 @@ func (l *lane) finish(a *attempt) {
 		l.replayed(e.now.Sub(a.began), e.set.Senders)
 	}
 	_, damaged := errors.AsType[*format.Damage](a.err)
+	tookAny := a.err == nil && (a.outcome.Verdict == destination.Delivered || a.outcome.Remaining != nil)
 	switch {
-	case e.sends.Err() != nil && (a.err != nil || a.outcome.Verdict != destination.Delivered):
+	case e.sends.Err() != nil && !tookAny:
 		l.window.Return(p, e.now) // cut short by shutdown, which says nothing about it
 	case damaged || errors.Is(a.err, errUndecodable):
 		// It may only have been evicted, which sweep finds once the eviction has been reported.
