@@ -222,7 +222,12 @@ func (s *simulation) interrupt() {
 	switch how {
 	case 0:
 		s.heal()
+		e := s.e
 		s.close()
+		// With no room to spill it, a batch that was delivered in part stays whole in the mirror.
+		s.duplicates = s.duplicates || e.anyLane(func(l *lane) bool {
+			return l.log.noRoom && slices.ContainsFunc(l.held, func(b *batch) bool { return len(b.settled) > 0 })
+		})
 	case 1:
 		s.duplicates = true
 		s.crash(s.fs.Kill)
