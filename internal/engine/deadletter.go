@@ -96,6 +96,20 @@ func (d *deadLetters) write(e *Engine) {
 	})
 }
 
+// abandon counts the items of waiting letters that overwrite has left with no copy for the next start.
+func (d *deadLetters) abandon() {
+	for _, t := range d.waiting {
+		if t.batch.evicted {
+			t.lane.drop(t.batch, t.items, Overwritten, "")
+		}
+		for entry, part := range t.batch.entries(t.items) {
+			if entry.Segment() <= t.lane.log.evicted {
+				t.lane.drop(t.batch, part, Overwritten, "")
+			}
+		}
+	}
+}
+
 // append evicts the oldest letters until at most keep bytes are left, and then writes new ones.
 func (d *deadLetters) append(e *Engine, letters []*letter, keep int64) (written int, evicted int64, err error) {
 	for more := true; more && d.store.Usage().Disk > keep+logstore.Overhead; {

@@ -7,7 +7,7 @@ func (l *lane) add(r ringqueue.Record) {
 	size, items, at := r.Len(), r.Items(), l.engine.localTime(r.Time())
 	limit := l.window.BatchSize()
 	b := l.filling()
-	if b != nil && b.rawSize+size > limit {
+	if b != nil && (b.rawSize+size > limit || l.putsOffExpiry(b, at)) {
 		b.stage, b = full, nil
 	}
 	if b == nil {
@@ -54,7 +54,7 @@ func (l *lane) filling() *batch {
 // slow link makes it wait, the larger it grows.
 func (l *lane) seal() {
 	e := l.engine
-	if b := l.filling(); b != nil && (l.queue.inTheWay(b) || l.queue.mirrors.exposes(b) || l.aging(b)) {
+	if b := l.filling(); b != nil && (l.queue.inTheWay(b) || l.queue.mirrors.exposes(b)) {
 		b.stage = full
 	}
 	for _, b := range l.held {

@@ -79,6 +79,7 @@ func (e *Engine) stepShutdown() {
 
 // stop is the loop's last act.
 func (e *Engine) stop() {
+	e.dead.abandon()
 	for _, q := range e.queues {
 		var left int64
 		for _, l := range q.lanes {

@@ -49,9 +49,9 @@ func (l *lane) expired(newest time.Time) bool {
 	return l.engine.set.MaxAge > 0 && l.due(newest.Add(l.engine.set.MaxAge))
 }
 
-// aging reports whether a batch must take no more records, each of which would put off its expiry.
-func (l *lane) aging(b *batch) bool {
-	return l.engine.set.MaxAge > 0 && l.due(b.oldest.Add(l.engine.set.MaxAge/16))
+// putsOffExpiry reports whether a record is so much younger than a batch that it must not join it.
+func (l *lane) putsOffExpiry(b *batch, at time.Time) bool {
+	return l.engine.set.MaxAge > 0 && at.Sub(b.oldest) > l.engine.set.MaxAge/16
 }
 
 // turnAwayCallers fails the callers whose batches have waited too long for the backend or the log.
