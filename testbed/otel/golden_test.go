@@ -47,7 +47,6 @@ func TestGoldenData(t *testing.T) {
 	}
 
 	eachRoute(t, []string{"traces", "metrics"}, func(t *testing.T, route route) {
-		t.Parallel()
 		data := &golden{DataProvider: testbed.NewGoldenDataProvider(pairs("traces"), pairs("spans"), pairs("metrics"))}
 		r := newRig(t, route, data, testbed.NewCorrectTestValidator("otlp", "otlp", data.DataProvider), testbed.ResourceSpec{})
 		r.EnableRecording()

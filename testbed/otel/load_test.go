@@ -45,7 +45,6 @@ func startLoad(t *testing.T, route route, limit testbed.ResourceSpec) *rig {
 
 // shortLoad delivers half a second's worth, however long that takes.
 func shortLoad(t *testing.T, route route) {
-	t.Parallel()
 	r := startLoad(t, route, testbed.ResourceSpec{})
 	r.await("the load is sent", func() bool { return int(r.LoadGenerator.DataItemsSent()) >= route.perSecond()/2 })
 	r.finish()

@@ -176,6 +176,7 @@ func (a *agent) WatchResourceConsumption() error {
 }
 
 // freePorts holds both ports until it returns, so that they differ.
+// It cannot keep them from another test, so no tests run in parallel.
 func freePorts(t *testing.T) (ports [2]int) {
 	t.Helper()
 	for i := range ports {
