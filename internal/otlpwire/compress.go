@@ -57,10 +57,14 @@ const (
 
 // For returns c with the default level that suits a signal, unless it has a level.
 func (c Compression) For(s Signal) Compression {
-	if c == (Compression{Codec: Gzip}) && s == Metrics {
+	if c.Codec == Gzip && c.leavesGzipLevelOpen() && s == Metrics {
 		c.Level = metricsGzipLevel
 	}
 	return c
+}
+
+func (c Compression) leavesGzipLevelOpen() bool {
+	return c.Level == 0 || c.Level == gzip.DefaultCompression
 }
 
 // Compress returns the concatenation of parts as one gzip member, one zstd frame
@@ -70,7 +74,7 @@ func (c Compression) Compress(parts [][]byte) []byte {
 	switch c.Codec {
 	case Gzip:
 		level := min(max(c.Level, gzip.HuffmanOnly), gzip.BestCompression)
-		if level == 0 || level == gzip.DefaultCompression {
+		if c.leavesGzipLevelOpen() {
 			level = defaultGzipLevel
 		}
 		return compress(&gzipPools[level-gzip.HuffmanOnly], parts, func() stream {
