@@ -59,7 +59,8 @@ func TestOverwriteKeepsTheNewest(t *testing.T) {
 				missing := r.missing()
 				assert.Len(r, missing, int(r.totals().Dropped[Overwritten]))
 				assert.InDelta(r, dropped, len(missing), 32, "all but a probe were counted during the outage")
-				assert.Less(r, slices.Max(missing), len(missing)+len(r.items)/50, "what is missing is the oldest")
+				// The fake clock gives a burst one time, so the shards' records mix within a ring's length.
+				assert.Less(r, slices.Max(missing), len(missing)+r.set.RingSize/500, "what is missing is the oldest")
 				assert.LessOrEqual(r, r.fs.Peak(), r.set.MaxDiskSize)
 			}, withPolicy(Overwrite))
 		})
