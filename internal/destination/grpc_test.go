@@ -246,6 +246,7 @@ func TestGRPCTimeouts(t *testing.T) {
 	assert.Equal(t, TimedOut, sendBriefly(t, d).Verdict)
 
 	backend.Stop()
+	awaitFailure(t, d.(*grpcDestination).channel.conn) // until then a call can still open a stream
 	assert.Equal(t, Unavailable, sendBriefly(t, d).Verdict, "waiting for a connection says nothing of the request's size")
 }
 
