@@ -24,7 +24,7 @@ func recordBatch(signal otlpwire.Signal, r ringqueue.Record) batch {
 		Key: string(r.Key()), Signal: uint8(signal), Codec: uint8(otlpwire.None),
 		Items: r.Items(), RawSize: r.Len(), Oldest: r.Time(), Newest: r.Time(),
 	}
-	return batch{logstore.Entry{Meta: meta, Hi: r.Items(), BodySize: r.Len()}, bytes.Join(r.AppendPayload(nil), nil)}
+	return batch{logstore.Entry{Meta: meta, Hi: r.Items(), BodySize: r.Len()}, bytes.Clone(r.Payload())}
 }
 
 func (b batch) signal() otlpwire.Signal { return otlpwire.Signal(b.Signal) }

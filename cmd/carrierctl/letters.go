@@ -119,7 +119,7 @@ func (l *letters) send(ctx context.Context, b batch) error {
 		return errors.Join(l.reader.skip(err), l.settle(b, tally{}))
 	}
 	wire, _ := l.backend.Compression()
-	out, err := l.offer(ctx, destination.Request{Signal: b.signal(), Body: wire.For(b.signal()).Compress([][]byte{raw}), Metadata: b.tenant().Metadata()})
+	out, err := l.offer(ctx, destination.Request{Signal: b.signal(), Body: wire.Compress(b.signal(), raw), Metadata: b.tenant().Metadata()})
 	switch {
 	case err != nil:
 		l.mu.Lock()

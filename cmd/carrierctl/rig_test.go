@@ -178,7 +178,7 @@ func stored(signal otlpwire.Signal, tenant string, lo, hi int, age time.Duration
 	if tenant != "" {
 		meta.Key = fmt.Sprintf("%c%s\x01%c%s", len(tenantKey), tenantKey, len(tenant), tenant)
 	}
-	return logstore.Batch{Meta: meta, Body: gzipped.Compress([][]byte{req.Bytes})}
+	return logstore.Batch{Meta: meta, Body: gzipped.Compress(req.Signal, req.Bytes)}
 }
 
 func (q queue) log(dir string) *logstore.Log {

@@ -99,7 +99,7 @@ func sample(signal otlpwire.Signal) []byte {
 
 func requestFor(d Destination, signal otlpwire.Signal, raw []byte) Request {
 	wire, _ := d.Compression()
-	return Request{Signal: signal, Body: wire.Compress([][]byte{raw})}
+	return Request{Signal: signal, Body: wire.Compress(otlpwire.Logs, raw)} // as logs, whose bytes stay in order
 }
 
 func send(t *testing.T, d Destination, metadata map[string][]string) Outcome {

@@ -159,7 +159,7 @@ func (q *queue) putUnmirrored(ctx context.Context, g *gate, entry *ringqueue.Ent
 	if len(entry.Payload) > otlpwire.MaxSize {
 		return consumererror.NewPermanent(errItemSize)
 	}
-	body := e.wire.For(q.signal).Compress([][]byte{entry.Payload})
+	body := e.wire.Compress(q.signal, entry.Payload)
 	now := time.Now()
 	c := &caller{tenant: g.tenant, cause: cause, deadline: now.Add(e.set.BlockTimeout), answer: make(chan error, 1)}
 	b := &batch{

@@ -190,7 +190,7 @@ func decode(signal otlpwire.Signal, payload []byte) (ids []int) {
 	var walk func(b []byte, depth int)
 	walk = func(b []byte, depth int) {
 		if depth == 0 {
-			ids = append(ids, int(binary.LittleEndian.Uint64(b)))
+			ids = append(ids, int(binary.BigEndian.Uint64(b)))
 			return
 		}
 		for len(b) > 0 {

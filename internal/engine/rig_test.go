@@ -161,7 +161,8 @@ func (r *rig) putWith(ctx context.Context, e *Engine, lane laneID, items, size i
 	noise := rand.NewPCG(uint64(first), 0) // incompressible, so that sizes on disk are predictable
 	bodies := make([][]byte, items)
 	for i := range bodies {
-		b := binary.LittleEndian.AppendUint64(make([]byte, 0, size+8), uint64(first+i))
+		// No message starts with a zero, so compression leaves these bytes in order.
+		b := binary.BigEndian.AppendUint64(make([]byte, 0, size+8), uint64(first+i))
 		for len(b) < size {
 			b = binary.LittleEndian.AppendUint64(b, noise.Uint64())
 		}

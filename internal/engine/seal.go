@@ -66,13 +66,14 @@ func (l *lane) seal() {
 		}
 		b.stage = sealing
 		e.sealing++
-		records := b.records
+		records, compression := b.records, e.wire
+		compression.Backlog = e.durable() && l.lagging()
 		e.start(func() func() {
-			parts := make([][]byte, 0, len(records)+1)
-			for _, r := range records {
-				parts = r.AppendPayload(parts)
+			payloads := make([][]byte, len(records))
+			for i, r := range records {
+				payloads[i] = r.Payload()
 			}
-			body := e.wire.For(l.queue.signal).Compress(parts)
+			body := compression.Compress(l.queue.signal, payloads...)
 			return func() {
 				e.sealing--
 				b.stage, b.body, b.sealedAt = sealed, body, e.now

@@ -117,7 +117,7 @@ func (e *Engine) prepare(a *attempt) (err error) {
 		raw, a.rawSize = append(raw, body), a.rawSize+len(body)
 	}
 	if a.body = raw[0]; len(raw) > 1 || e.wire.Codec != otlpwire.None {
-		a.body = e.wire.For(a.signal).Compress(raw)
+		a.body = e.wire.Compress(a.signal, raw...)
 	}
 	return nil
 }

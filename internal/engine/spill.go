@@ -94,7 +94,7 @@ func (l *lane) meta(b *batch) logstore.Meta {
 // compact compresses a batch that travels uncompressed, if that makes it smaller. Jobs call it.
 func (e *Engine) compact(b logstore.Batch) logstore.Batch {
 	if e.wire.Codec == otlpwire.None && e.stored.Codec != otlpwire.None {
-		if body := e.stored.Compress([][]byte{b.Body}); len(body) < len(b.Body) {
+		if body := e.stored.Compress(otlpwire.Signal(b.Signal), b.Body); len(body) < len(b.Body) {
 			b.Body, b.Codec = body, uint8(e.stored.Codec)
 		}
 	}

@@ -37,52 +37,51 @@ type Compression struct {
 	// others count as the nearest of those, and zstd's own scale for zstd.
 	// Zero is Carrier's default.
 	Level int
+	// Backlog says that the output is likely to wait on disk, where its size matters more than its cost.
+	Backlog bool
+}
+
+// defaultGzipLevels has for live data the fastest level whose output is within a tenth of the
+// stock exporter's. Level 6 indexes inside long matches, of which metrics mostly consist.
+var defaultGzipLevels = [len(Signals)]struct{ live, backlog int }{
+	Traces: {3, 5}, Metrics: {6, 6}, Logs: {5, 5}, Profiles: {5, 5},
 }
 
 const (
-	// defaultGzipLevel is the fastest whose output is within a tenth of the stock exporter's.
-	defaultGzipLevel = 5
-	// metricsGzipLevel indexes inside long matches, of which metrics mostly consist.
-	// That saves them about 5% of their size, and other signals 2%.
-	metricsGzipLevel = 6
 	// defaultZstdLevel is the fastest. Level 3 gains little on OTLP, if anything.
 	defaultZstdLevel = 1
 
 	// zstdWindow spans a batch of the default size. An encoder's memory grows with it.
 	zstdWindow = 1 << 20
 
-	// maxPooledScratch keeps one huge batch from pinning its output's size.
+	// maxPooledScratch keeps one huge batch from pinning its size.
 	maxPooledScratch = 2 << 20
 )
 
-// For returns c with the default level that suits a signal, unless it has a level.
-func (c Compression) For(s Signal) Compression {
-	if c.Codec == Gzip && c.leavesGzipLevelOpen() && s == Metrics {
-		c.Level = metricsGzipLevel
+func (c Compression) gzipLevel(s Signal) int {
+	switch {
+	case c.Level != 0 && c.Level != gzip.DefaultCompression:
+		return min(max(c.Level, gzip.HuffmanOnly), gzip.BestCompression)
+	case c.Backlog:
+		return defaultGzipLevels[s].backlog
+	default:
+		return defaultGzipLevels[s].live
 	}
-	return c
 }
 
-func (c Compression) leavesGzipLevelOpen() bool {
-	return c.Level == 0 || c.Level == gzip.DefaultCompression
-}
-
-// Compress returns the concatenation of parts as one gzip member, one zstd frame
-// or a plain copy. The result is the caller's and has no spare capacity. It is
-// safe for concurrent use.
-func (c Compression) Compress(parts [][]byte) []byte {
+// Compress joins requests into one, as one gzip member, one zstd frame or a plain copy. It keeps
+// their size and meaning, though not always the order of an item's fields. The result is the
+// caller's and has no spare capacity. It is safe for concurrent use.
+func (c Compression) Compress(s Signal, payloads ...[]byte) []byte {
 	switch c.Codec {
 	case Gzip:
-		level := min(max(c.Level, gzip.HuffmanOnly), gzip.BestCompression)
-		if c.leavesGzipLevelOpen() {
-			level = defaultGzipLevel
-		}
-		return compress(&gzipPools[level-gzip.HuffmanOnly], parts, func() stream {
+		level := c.gzipLevel(s)
+		return compress(&gzipPools[level-gzip.HuffmanOnly], s, payloads, func() stream {
 			return gzipStream{must(gzip.NewWriterLevel(nil, level))}
 		})
 	case Zstd:
 		level := zstd.EncoderLevelFromZstd(cmp.Or(c.Level, defaultZstdLevel))
-		return compress(&zstdPools[level], parts, func() stream {
+		return compress(&zstdPools[level], s, payloads, func() stream {
 			return must(zstd.NewWriter(nil,
 				zstd.WithEncoderLevel(level),
 				zstd.WithWindowSize(zstdWindow),
@@ -91,7 +90,7 @@ func (c Compression) Compress(parts [][]byte) []byte {
 			))
 		})
 	default:
-		return slices.Clip(bytes.Join(parts, nil))
+		return slices.Clip(bytes.Join(payloads, nil))
 	}
 }
 
@@ -102,8 +101,9 @@ var (
 )
 
 type compressor struct {
-	stream  stream
-	scratch bytes.Buffer
+	stream   stream
+	arranged []byte
+	output   bytes.Buffer
 }
 
 // stream is a reusable compressing writer.
@@ -116,25 +116,28 @@ type gzipStream struct{ *gzip.Writer }
 
 func (s gzipStream) ResetContentSize(w io.Writer, _ int64) { s.Reset(w) }
 
-func compress(pool *sync.Pool, parts [][]byte, newStream func() stream) []byte {
+func compress(pool *sync.Pool, s Signal, payloads [][]byte, newStream func() stream) []byte {
 	c, ok := pool.Get().(*compressor)
 	if !ok {
 		c = &compressor{stream: newStream()}
 	}
 	size := 0
-	for _, part := range parts {
-		size += len(part)
+	for _, payload := range payloads {
+		size += len(payload)
 	}
-	c.stream.ResetContentSize(&c.scratch, int64(size))
-	// A stream fails only if its writer does, and a bytes.Buffer does not.
-	for _, part := range parts {
-		must(c.stream.Write(part))
+	c.stream.ResetContentSize(&c.output, int64(size))
+	for _, payload := range payloads {
+		if t := tails[s]; t != nil {
+			c.arranged = requests[s].appendArranged(slices.Grow(c.arranged[:0], len(payload)), payload, t)
+			payload = c.arranged
+		}
+		must(c.stream.Write(payload)) // a stream fails only if its writer does, and a bytes.Buffer does not
 	}
-	out := slices.Clip(bytes.Clone(must(&c.scratch, c.stream.Close()).Bytes()))
+	out := slices.Clip(bytes.Clone(must(&c.output, c.stream.Close()).Bytes()))
 
-	c.scratch.Reset()
-	if c.scratch.Cap() > maxPooledScratch {
-		c.scratch = bytes.Buffer{}
+	c.output.Reset()
+	if max(c.output.Cap(), cap(c.arranged)) > maxPooledScratch {
+		c.arranged, c.output = nil, bytes.Buffer{}
 	}
 	pool.Put(c)
 	return out

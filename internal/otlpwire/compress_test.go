@@ -24,7 +24,7 @@ func logBytes(size int) []byte {
 }
 
 func compressed(codec Codec, raw []byte) []byte {
-	return Compression{Codec: codec}.Compress([][]byte{raw})
+	return Compression{Codec: codec}.Compress(Logs, raw)
 }
 
 func TestCodecNames(t *testing.T) {
@@ -41,7 +41,7 @@ func TestCompressRoundTrip(t *testing.T) {
 			wg.Go(func() {
 				raw := all[:size]
 				parts := append(slices.Collect(slices.Chunk(raw, 1000)), nil)
-				body := Compression{Codec: codec}.Compress(parts)
+				body := Compression{Codec: codec}.Compress(Logs, parts...)
 				assert.Equal(t, len(body), cap(body))
 				compressed(codec, []byte("must not overwrite body"))
 
@@ -65,36 +65,41 @@ func TestCompressMakesOneMemberOrFrame(t *testing.T) {
 	raw := logBytes(300_000)
 	parts := slices.Collect(slices.Chunk(raw, 70_000))
 
-	body := bytes.NewReader(Compression{Codec: Gzip}.Compress(parts))
+	body := bytes.NewReader(Compression{Codec: Gzip}.Compress(Logs, parts...))
 	member := must(gzip.NewReader(body))
 	member.Multistream(false)
 	assert.True(t, bytes.Equal(raw, must(io.ReadAll(member))))
 	assert.Zero(t, body.Len())
 
 	var frame zstd.Header
-	require.NoError(t, frame.Decode(Compression{Codec: Zstd}.Compress(parts)))
+	require.NoError(t, frame.Decode(Compression{Codec: Zstd}.Compress(Logs, parts...)))
 	assert.EqualValues(t, len(raw), frame.FrameContentSize)
 }
 
 func TestLevels(t *testing.T) {
 	raw := logBytes(100_000)
 	size := func(codec Codec, level int) int {
-		body := Compression{codec, level}.Compress([][]byte{raw})
+		body := Compression{Codec: codec, Level: level}.Compress(Logs, raw)
 		require.True(t, bytes.Equal(raw, must(Decompress(codec, body, len(raw)))), "%s, level %d", codec, level)
 		return len(body)
 	}
 	assert.Greater(t, size(Gzip, -2), size(Gzip, 1))
 	assert.Greater(t, size(Gzip, 1), size(Gzip, -1))
 	assert.Greater(t, size(Gzip, -1), size(Gzip, 9))
-	assert.Equal(t, size(Gzip, defaultGzipLevel), size(Gzip, 0))
-	assert.Equal(t, Compression{Gzip, metricsGzipLevel}, Compression{Codec: Gzip}.For(Metrics))
-	assert.Equal(t, Compression{Gzip, 1}, Compression{Gzip, 1}.For(Metrics))
-	assert.Equal(t, size(Gzip, defaultGzipLevel), size(Gzip, -1))
-	assert.Equal(t, Compression{Gzip, metricsGzipLevel}, Compression{Gzip, -1}.For(Metrics))
+	assert.Equal(t, size(Gzip, 0), size(Gzip, -1))
 	assert.Equal(t, size(Gzip, -2), size(Gzip, -100))
 	assert.Equal(t, size(Gzip, 9), size(Gzip, 100))
 	assert.Greater(t, size(Zstd, -100), size(Zstd, 11))
 	assert.Greater(t, size(Zstd, 1), size(Zstd, 100))
+}
+
+func TestBacklogIsPackedTighterUnlessALevelIsSet(t *testing.T) {
+	raw := EncodeTraces(newGenerator(0).serviceTraces(2000)).Bytes
+	size := func(level int, backlog bool) int {
+		return len(Compression{Codec: Gzip, Level: level, Backlog: backlog}.Compress(Traces, raw))
+	}
+	assert.Less(t, size(0, true), size(0, false))
+	assert.Equal(t, size(1, true), size(1, false))
 }
 
 // Pooled state that held a channel or a goroutine could not pass between bubbles.
@@ -112,8 +117,8 @@ func TestCodecsAreNotTiedToACaller(t *testing.T) {
 
 func TestDecompressTakesTheHighestRatios(t *testing.T) {
 	zeros := make([]byte, 8<<20)
-	for _, c := range []Compression{{Gzip, 9}, {Zstd, 0}} {
-		_, err := Decompress(c.Codec, c.Compress([][]byte{zeros}), len(zeros))
+	for _, c := range []Compression{{Codec: Gzip, Level: 9}, {Codec: Zstd}} {
+		_, err := Decompress(c.Codec, c.Compress(Logs, zeros), len(zeros))
 		assert.NoError(t, err)
 	}
 }
@@ -198,7 +203,7 @@ func BenchmarkCompress(b *testing.B) {
 				b.ReportAllocs()
 				var body []byte
 				for b.Loop() {
-					body = Compression{Codec: codec}.Compress(parts)
+					body = Compression{Codec: codec}.Compress(Logs, parts...)
 				}
 				b.ReportMetric(float64(size)/float64(len(body)), "ratio")
 			})

@@ -2,7 +2,6 @@ package ringqueue
 
 import (
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,7 +50,7 @@ func FuzzMirror(f *testing.F) {
 
 		g := open(t, disk, oneShard(cells))
 		for _, r := range g.drain() {
-			require.LessOrEqual(t, len(r.Key())+len(slices.Concat(r.AppendPayload(nil)...)), capacity)
+			require.LessOrEqual(t, len(r.Key())+len(r.Payload()), capacity)
 			g.Release(r)
 		}
 		require.True(t, g.Drained())

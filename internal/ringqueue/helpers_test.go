@@ -41,7 +41,7 @@ func sized(id, cells int) *Entry {
 func identify(r Record) int {
 	id := int(r.Time())
 	want := entry(id, r.Len())
-	if string(r.Key()) != want.Key || r.Items() != want.Items || !bytes.Equal(bytes.Join(r.AppendPayload(nil), nil), want.Payload) {
+	if string(r.Key()) != want.Key || r.Items() != want.Items || !bytes.Equal(r.Payload(), want.Payload) {
 		panic(fmt.Sprintf("record %d at position %d is not what was put", id, r.position))
 	}
 	return id

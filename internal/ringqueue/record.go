@@ -78,18 +78,15 @@ func (r Record) Len() int { return int(le.Uint32(r.header()[24:])) }
 func (r Record) Items() int { return int(le.Uint32(r.header()[28:])) }
 
 // Key returns the entry's key, which the caller must not change or keep.
-func (r Record) Key() []byte {
-	front, back := r.skip(headerSize).span(r.keyLen())
-	return append(front, back...) // copies only a key that wraps
-}
+func (r Record) Key() []byte { return r.skip(headerSize).bytes(r.keyLen()) }
 
-// AppendPayload appends the payload to parts without copying it: one slice, or two if it wraps.
-func (r Record) AppendPayload(parts [][]byte) [][]byte {
-	front, back := r.skip(headerSize + r.keyLen()).span(uint64(r.Len()))
-	if len(back) == 0 {
-		return append(parts, front)
-	}
-	return append(parts, front, back)
+// Payload returns the entry's payload, which the caller must not change, or keep past the release.
+func (r Record) Payload() []byte { return r.skip(headerSize + r.keyLen()).bytes(uint64(r.Len())) }
+
+// bytes returns the next n bytes. It copies them only if they wrap, as one record a lap does.
+func (r Record) bytes(n uint64) []byte {
+	front, back := r.span(n)
+	return append(front, back...)
 }
 
 // fill copies an entry into claimed space.
