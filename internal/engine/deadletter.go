@@ -103,7 +103,7 @@ func (d *deadLetters) abandon() {
 			t.lane.drop(t.batch, t.items, Overwritten, "")
 		}
 		for entry, part := range t.batch.entries(t.items) {
-			if entry.Segment() <= t.lane.log.evicted {
+			if t.lane.log.hasEvicted(entry) {
 				t.lane.drop(t.batch, part, Overwritten, "")
 			}
 		}

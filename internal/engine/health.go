@@ -126,6 +126,7 @@ func (e *Engine) tick() {
 	if hung || e.anyLane(func(l *lane) bool { return l.log.busy && l.logStalled() }) {
 		e.noteDiskTrouble(errDiskHung)
 	}
+	e.keeper.check = true
 	e.disk.roomChanged = true // in case what a lane waits for has stalled
 	if lasted, ok := e.health.disk.ends(e.now); ok {
 		e.set.Logger.Info("The disk has stopped failing.", lasted)

@@ -9,8 +9,6 @@ const (
 	// syncAge is how long a record stays in the ring before the mirror is synced for it. It is
 	// a little above spillAge, and leaves time for the sync within the 2 s that Crash promises.
 	syncAge = 1250 * time.Millisecond
-	// checkInterval is how often the folder is checked for having been deleted.
-	checkInterval = time.Second
 	// noteInterval spaces the checkpoints, whose cost grows with the ring when many lanes share it.
 	noteInterval = 5 * time.Millisecond
 )
@@ -23,7 +21,7 @@ type keeper struct {
 	since   time.Time
 	urgent  bool // batches were spilled: until a checkpoint, a crash would repeat them
 	noteAt  time.Time
-	checkAt time.Time
+	check   bool // a tick has asked whether the files have been deleted
 }
 
 // mirrorState is what the loop knows of a ring's mirrors.
@@ -66,7 +64,7 @@ func (e *Engine) keep() {
 	if !e.durable() || k.busy {
 		return
 	}
-	check := !e.shutdown.stopping && e.due(k.checkAt)
+	check := k.check && !e.shutdown.stopping
 	wanted := check
 	for _, q := range e.queues {
 		unnoted := q.ring.Changes() != q.mirrors.noted
@@ -122,9 +120,7 @@ func (e *Engine) keeperJob(check bool) job {
 		return func() {
 			e.disk.roomChanged = e.disk.roomChanged || secured != k.secured || used+missing < e.disk.mirrors+e.disk.missing
 			k.busy, k.secured, e.disk.mirrors, e.disk.missing = false, secured, used, missing
-			if check {
-				k.checkAt = e.now.Add(checkInterval)
-			}
+			k.check = k.check && !check
 			if trouble != nil {
 				e.noteDiskTrouble(trouble)
 			}

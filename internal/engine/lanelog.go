@@ -49,6 +49,8 @@ func (g *laneLog) waiting(pile logstore.Pile) bool {
 	return len(g.ahead[pile]) > 0 || g.usage.Items[pile] > 0
 }
 
+func (g *laneLog) hasEvicted(entry logstore.Entry) bool { return entry.Segment() <= g.evicted }
+
 func (g *laneLog) atRest() bool { return !g.busy && !g.unflushed && len(g.acks) == 0 }
 
 // logStalled reports whether the lane's job, or the lack of a worker for one, has lasted too long.

@@ -43,8 +43,8 @@ func (e *Engine) pass() {
 		q.relieve()
 	}
 	e.dead.write(e)
-	e.keep()
 	e.tick()
+	e.keep()
 	e.stepShutdown()
 	e.wakeForLanes()
 }

@@ -30,7 +30,7 @@ func TestPausedLaneSavesWhatADeletedMirrorHeld(t *testing.T) {
 		r.answer(paused)
 		r.lull(logsLane, 16*kib)
 		r.fs.RemoveAll("/queue")
-		r.pass(2 * checkInterval)
+		r.pass(2 * tickInterval)
 		r.crash(r.fs.Kill)
 		r.open()
 		r.answer(nil)

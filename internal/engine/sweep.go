@@ -38,7 +38,7 @@ func (l *lane) sweep() bool {
 }
 
 func (l *lane) doomedEntry(entry logstore.Entry) (DropReason, bool) {
-	if entry.Segment() <= l.log.evicted {
+	if l.log.hasEvicted(entry) {
 		return Overwritten, true
 	}
 	return Expired, l.engine.set.MaxAge > 0 && l.expired(l.engine.localTime(entry.Newest))
