@@ -126,7 +126,7 @@ func (b *Backend) listen(serve func(net.Listener) (stop func())) error {
 	if serve == nil {
 		return nil
 	}
-	listener, err := net.Listen("tcp", b.address.String())
+	listener, err := b.address.Listen()
 	if err != nil {
 		return err
 	}

@@ -33,12 +33,32 @@ func reserve(address string) (*Address, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", address)
+	a := &Address{claim: claim}
+	probe, err := a.Listen()
 	if err != nil {
-		_ = claim.Close()
+		a.Release()
 		return nil, err
 	}
-	return &Address{claim: claim}, listener.Close()
+	return a, probe.Close()
+}
+
+// Listen returns a listener that leaves the address free as soon as it is closed.
+func (a *Address) Listen() (net.Listener, error) {
+	l, err := net.Listen("tcp", a.String())
+	if err != nil {
+		return nil, err
+	}
+	return listener{l.(*net.TCPListener)}, nil
+}
+
+type listener struct{ *net.TCPListener }
+
+// Close ends the listening first, because a child that is being started holds a copy of the descriptor until its exec.
+func (l listener) Close() error {
+	if raw, err := l.SyscallConn(); err == nil {
+		_ = raw.Control(stopListening) // fails only once it is closed
+	}
+	return l.TCPListener.Close()
 }
 
 // String is the address as host:port.
