@@ -143,6 +143,7 @@ func (r *rig) kill()  { r.t.Helper(); require.NoError(r.t, r.collector.Kill()) }
 // up puts the backend in service, under the given rules.
 func (r *rig) up(rules ...backend.Rule) {
 	r.t.Helper()
+	r.backend.Down() // or a request that its sender has abandoned could meet the new rules, and be delivered
 	r.backend.SetRules(rules...)
 	require.NoError(r.t, r.backend.Up())
 }
