@@ -74,7 +74,7 @@ func (c *Collector) Launch() error {
 
 // Reload sends SIGHUP and waits until the collector is ready again.
 func (c *Collector) Reload(ctx context.Context) error {
-	return c.untilReady(ctx, func() error { return c.process.cmd.Process.Signal(syscall.SIGHUP) })
+	return c.untilReady(ctx, func() error { return c.signal(syscall.SIGHUP) })
 }
 
 func (c *Collector) writeConfig() error {
@@ -90,7 +90,7 @@ func (c *Collector) spawn() error {
 		return err
 	}
 	defer log.Close()
-	p := &process{cmd: exec.Command(c.Binary, "--config", c.ConfigFile()), exited: make(chan struct{})}
+	p := &process{cmd: command(c.Binary, "--config", c.ConfigFile()), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	DieWithParent(p.cmd)
 	if err := p.cmd.Start(); err != nil {
@@ -171,6 +171,14 @@ func (c *Collector) signal(signal syscall.Signal) error {
 		return errors.New("the collector was never started")
 	case !c.Running():
 		return fmt.Errorf("the collector had already ended: %v", c.process.cmd.ProcessState)
+	}
+	// The Collector says that it is ready before it handles signals, and until then any would kill it.
+	deadline := time.Now().Add(patience)
+	for signal != syscall.SIGKILL && c.Running() && !handlesSignals(c.process.cmd.Process.Pid) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the collector does not handle signals after %v", patience)
+		}
+		time.Sleep(time.Millisecond)
 	}
 	return c.process.cmd.Process.Signal(signal)
 }

@@ -1,7 +1,10 @@
 package collector
 
 import (
+	"fmt"
+	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 
@@ -12,6 +15,21 @@ import (
 // DieWithParent makes the kernel kill a child if this process ends without doing so.
 func DieWithParent(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}
+
+// command starts a Go program with SIGINT ignored, as it then stays until the program asks for it.
+// The Collector does so after SIGHUP, and together with SIGTERM.
+func command(program string, args ...string) *exec.Cmd {
+	return exec.Command("/bin/sh", append([]string{"-c", `trap '' INT; exec "$0" "$@"`, program}, args...)...)
+}
+
+// handlesSignals reports whether a program that command started has asked for SIGINT, or true if that is unknown.
+func handlesSignals(pid int) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, mask, _ := strings.Cut(string(status), "SigIgn:")
+	var ignored uint64
+	_, _ = fmt.Sscanf(mask, "%x", &ignored)
+	return ignored&(1<<(syscall.SIGINT-1)) == 0
 }
 
 // UsageOf measures a running process.

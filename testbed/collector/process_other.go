@@ -11,6 +11,11 @@ import (
 // DieWithParent needs Linux. Elsewhere a child outlives a parent that ends without killing it.
 func DieWithParent(*exec.Cmd) {}
 
+func command(program string, args ...string) *exec.Cmd { return exec.Command(program, args...) }
+
+// handlesSignals needs Linux to know better.
+func handlesSignals(int) bool { return true }
+
 // UsageOf needs Linux.
 func UsageOf(int) (Usage, error) {
 	return Usage{}, fmt.Errorf("measuring a process needs Linux: %w", errors.ErrUnsupported)
