@@ -235,24 +235,29 @@ func TestGRPCPartialSuccess(t *testing.T) {
 }
 
 func TestGRPCTimeouts(t *testing.T) {
+	var silent silence
 	backend := serveGRPC(t, anyPort, func(ctx context.Context) ([]byte, error) {
-		if metadata.ValueFromIncomingContext(ctx, "quick") == nil {
+		if id := metadata.ValueFromIncomingContext(ctx, attemptKey); id != nil {
+			silent.heard.Store(id[0], true)
 			<-ctx.Done()
 		}
 		return nil, ctx.Err()
 	})
 	d := start(t, backend.config("wait_for_ready", true), testHost{})
-	require.Equal(t, Outcome{}, send(t, d, map[string][]string{"quick": {"yes"}}))
-	assert.Equal(t, TimedOut, sendBriefly(t, d).Verdict)
+	require.Equal(t, Outcome{}, send(t, d, nil))
+	assert.Equal(t, TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) Outcome {
+		return sendWithin(t, d, limit, headers)
+	}).Verdict)
 
 	backend.Stop()
 	awaitFailure(t, d.(*grpcDestination).channel.conn) // until then a call can still open a stream
-	assert.Equal(t, Unavailable, sendBriefly(t, d).Verdict, "waiting for a connection says nothing of the request's size")
+	got := sendWithin(t, d, 200*time.Millisecond, nil)
+	assert.Equal(t, Unavailable, got.Verdict, "waiting for a connection says nothing of the request's size")
 }
 
 // awaitFailure waits until conn is in gRPC's backoff. Calls can fail a moment before it says so.
 func awaitFailure(t *testing.T, conn *sharedConn) {
-	require.Eventually(t, func() bool { return conn.GetState() == connectivity.TransientFailure }, 10*time.Second, time.Millisecond)
+	require.Eventually(t, func() bool { return conn.GetState() == connectivity.TransientFailure }, patience, time.Millisecond)
 }
 
 func TestGRPCFirstSendAfterAnOutageArrives(t *testing.T) {
@@ -307,7 +312,7 @@ func TestGRPCBalancesOverAddresses(t *testing.T) {
 	d := start(t, a.config("endpoint", "pair:///backends:4317"), testHost{})
 	assert.Eventually(t, func() bool {
 		return send(t, d, nil).Verdict == Delivered && a.receipt().calls > 0 && b.receipt().calls > 0
-	}, 10*time.Second, time.Millisecond)
+	}, patience, time.Millisecond)
 }
 
 func TestGRPCMutualTLS(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"encoding/pem"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,6 +28,9 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patience bounds a wait that should be brief. Only a failing test uses it up.
+const patience = time.Minute
 
 type keys = map[string]any
 
@@ -108,11 +113,35 @@ func send(t *testing.T, d Destination, metadata map[string][]string) Outcome {
 	return d.Send(t.Context(), req)
 }
 
-// sendBriefly sends to a backend that will not answer.
-func sendBriefly(t *testing.T, d Destination) Outcome {
-	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+func sendWithin(t *testing.T, d Destination, limit time.Duration, metadata map[string][]string) Outcome {
+	req := requestFor(d, otlpwire.Traces, sample(otlpwire.Traces))
+	req.Metadata = metadata
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
-	return d.Send(ctx, requestFor(d, otlpwire.Traces, sample(otlpwire.Traces)))
+	return d.Send(ctx, req)
+}
+
+const attemptKey = "attempt"
+
+// silence is for a backend that never answers, which stores each request's attemptKey in heard.
+type silence struct {
+	heard    sync.Map
+	attempts int
+}
+
+// outcome returns what became of a request that reached the backend. On a busy machine a short limit can run out
+// before the request has left, which is not a timeout, so the limit doubles until one gets there.
+func (s *silence) outcome(t *testing.T, attempt func(limit time.Duration, metadata map[string][]string) Outcome) Outcome {
+	for limit := 100 * time.Millisecond; limit < patience; limit *= 2 {
+		s.attempts++
+		id := strconv.Itoa(s.attempts)
+		got := attempt(limit, map[string][]string{attemptKey: {id}})
+		if _, heard := s.heard.Load(id); heard {
+			return got
+		}
+	}
+	require.FailNow(t, "no request reached the backend")
+	return Outcome{}
 }
 
 func partialResponse(rejected int64, message string) []byte {

@@ -226,14 +226,20 @@ func TestHTTPStopsReadingAHugeReply(t *testing.T) {
 }
 
 func TestHTTPTimeoutsAndOutages(t *testing.T) {
+	var silent silence
 	server := serveHTTP(t, func(_ http.ResponseWriter, r *http.Request) {
+		silent.heard.Store(r.Header.Get(attemptKey), true)
 		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
 	})
 	endpoint := strings.Replace(server.URL, "://", "://user:hunter2@", 1) + "?key=sesame"
 	d := start(t, httpConfig(endpoint), testHost{})
-	assert.Equal(t, TimedOut, sendBriefly(t, d).Verdict)
-	assert.Equal(t, TimedOut, send(t, start(t, httpConfig(endpoint, "timeout", "200ms"), testHost{}), nil).Verdict)
+	assert.Equal(t, TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) Outcome {
+		return sendWithin(t, d, limit, headers)
+	}).Verdict)
+	assert.Equal(t, TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) Outcome {
+		return send(t, start(t, httpConfig(endpoint, "timeout", limit.String()), testHost{}), headers)
+	}).Verdict)
 
 	server.Close()
 	got := send(t, d, nil)
