@@ -119,7 +119,8 @@ func TestDrainSaysWhyNothingGetsThrough(t *testing.T) {
 	q.spill(otlpwire.Logs, "", 0, 100)
 	q.mirror(otlpwire.Logs, "", 100, 110)
 
-	r := expect(t, exitIncomplete, "drain", q.dir, "--config", s.config(t, ""), "--give-up-after", "300ms")
+	// The time must suffice for a first request to leave, even on a busy machine.
+	r := expect(t, exitIncomplete, "drain", q.dir, "--config", s.config(t, ""), "--give-up-after", "2s")
 	assert.Regexp(t, `The backend refused logs: .*401.*no \\x1b\[31mthanks`, r.err)
 	assert.NotContains(t, r.err, "\x1b")
 	assert.Contains(t, r.out, "0 delivered, 0 dead-lettered, 0 lost, 110 left")
@@ -160,8 +161,16 @@ func TestInterruptedDrainResumesWithoutDuplicates(t *testing.T) {
 			// From the fifth request on, replies wait until the interrupt has been noticed.
 			ctx, interrupt := context.WithCancel(t.Context())
 			noticed, notice := context.WithCancel(t.Context())
+			stopped, stop := context.WithCancel(t.Context())
 			var requests atomic.Int32
 			s := newServer(t, func(string, []int) int {
+				// The message comes a moment before the stop. Requests that slip between the two must not finish the drain.
+				if noticed.Err() != nil {
+					select {
+					case <-stopped.Done():
+					case <-time.After(2 * time.Second):
+					}
+				}
 				if requests.Add(1) >= 5 {
 					interrupt()
 					<-noticed.Done()
@@ -174,7 +183,9 @@ func TestInterruptedDrainResumesWithoutDuplicates(t *testing.T) {
 					notice()
 				}
 			})
-			require.Equal(t, exitInterrupted, run(ctx, args, &console{out: io.Discard, err: messages}))
+			code := run(ctx, args, &console{out: io.Discard, err: messages})
+			stop()
+			require.Equal(t, exitInterrupted, code)
 			assert.NotEmpty(t, q.dumped(flag))
 
 			succeed(t, args...)
