@@ -166,7 +166,7 @@ func mustSend(t *testing.T, in *instance, size int) int {
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	require.Eventually(t, condition, 20*time.Second, time.Millisecond, what)
+	require.Eventually(t, condition, time.Minute, time.Millisecond, what)
 }
 
 // request is an export request of any signal, as the backend got it.

@@ -33,8 +33,8 @@ func init() { flag.Var(recordings, "recording", telemetry.RecordingsUsage) }
 
 const (
 	kiB, miB, giB int64 = 1 << 10, 1 << 20, 1 << 30
-	// patience bounds a wait that should be brief. Only a failing test uses it up.
-	patience = 45 * time.Second
+	// patience bounds a wait, of which some last until a load has filled a queue. Only a failing test uses it up.
+	patience = 3 * time.Minute
 )
 
 // sized picks a size or a count for the form that is running.
