@@ -115,7 +115,12 @@ func newLoopVolume(t *testing.T) *volume {
 	if _, err := exec.LookPath("mkfs.ext4"); err != nil {
 		t.Skip(err)
 	}
-	image := filepath.Join(t.TempDir(), "disk.img")
+	dir := t.TempDir()
+	if !*full {
+		// In memory, so that a sync does not wait for whatever else is using the machine's disk.
+		dir = newVolume(t, "-t", "tmpfs", "-o", "size=512m", "tmpfs").dir
+	}
+	image := filepath.Join(dir, "disk.img")
 	output, err := exec.Command("mkfs.ext4", "-q", "-b", "4096", image, "512M").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return newVolume(t, "-t", "ext4", "-o", "loop", image)
