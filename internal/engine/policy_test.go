@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -151,6 +152,7 @@ func TestSignalsShareOneDiskLimit(t *testing.T) {
 			r.pass(2 * time.Second)
 			require.Greater(r, r.fs.Footprint(), r.set.MaxDiskSize*3/4)
 			r.fill(metrics, 384*kib) // the others have left it room, or make it
+			synctest.Wait()          // or a spill could come between the engine's figure and the disk's
 			assert.LessOrEqual(r, r.fs.Peak(), r.set.MaxDiskSize)
 			assert.GreaterOrEqual(r, r.stats().DiskUsed, r.fs.Footprint())
 			r.answer(nil)
