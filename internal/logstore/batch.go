@@ -64,6 +64,7 @@ type Entry struct {
 	BodySize int
 
 	dir     string
+	readers *readers
 	segment segmentName
 	offset  int64
 	first   int64 // the batch's first item, counted from the segment's
@@ -126,6 +127,8 @@ func (n segmentName) parseHeader(b []byte, offset int64) (e Entry, ok bool) {
 // the body is lost for good; any other error may pass.
 func Read(fsys vfs.FS, e Entry) ([]byte, error) {
 	damage := &format.Damage{Path: e.path(), Offset: e.offset, Items: e.Hi - e.Lo}
+	e.readers.enter()
+	defer e.readers.leave()
 	f, err := fsys.Open(damage.Path, vfs.Read)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, damage
