@@ -52,7 +52,7 @@ type Request struct {
 }
 
 // Scan finds the items of an encoded request without decoding them.
-// Equal items get equal ids only if the same encoder wrote them; see [Decode].
+// Equal items get equal ids only if the same encoder wrote their fields, in whatever order; see [Decode].
 func Scan(signal Signal, body []byte) (Request, error) {
 	request := Request{Signal: signal, Body: body}
 	err := walk(signal, body, func(it item) { request.IDs = append(request.IDs, it.id) })

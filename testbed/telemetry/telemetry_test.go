@@ -117,6 +117,12 @@ func TestIDCoversAllThatDescribesAnItem(t *testing.T) {
 	}
 }
 
+func TestIDHeedsOrderOnlyWithinAField(t *testing.T) {
+	const name, first, second = "\x2a\x01n", "\x4a\x01a", "\x4a\x01b"
+	assert.Equal(t, hashItem([]byte(name+first+second)), hashItem([]byte(first+second+name)))
+	assert.NotEqual(t, hashItem([]byte(name+first+second)), hashItem([]byte(name+second+first)))
+}
+
 func TestSeriesAreValid(t *testing.T) {
 	type sample struct {
 		time  pcommon.Timestamp

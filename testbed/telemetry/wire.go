@@ -59,7 +59,7 @@ func (e *envelope) open(message []byte, path []uint32, visit func(item)) error {
 		rest = rest[size:]
 	}
 	if e.parent != nil {
-		e.hash = e.parent.hashChild(e.field, e.own)
+		e.hash = e.parent.hashChild(e.field, xxhash.Sum64(e.own))
 	}
 	for rest := message; len(rest) > 0; {
 		field, kind, size := protowire.ConsumeField(rest)
@@ -67,7 +67,7 @@ func (e *envelope) open(message []byte, path []uint32, visit func(item)) error {
 			_, _, tagSize := protowire.ConsumeTag(rest)
 			body, _ := protowire.ConsumeBytes(rest[tagSize:])
 			if len(path) == 1 {
-				visit(item{in: e, field: field, body: body, id: e.hashChild(field, body)})
+				visit(item{in: e, field: field, body: body, id: e.hashChild(field, hashItem(body))})
 			} else if err := (&envelope{parent: e, field: field}).open(body, path[1:], visit); err != nil {
 				return err
 			}
@@ -77,9 +77,25 @@ func (e *envelope) open(message []byte, path []uint32, visit func(item)) error {
 	return nil
 }
 
-func (e *envelope) hashChild(field protowire.Number, content []byte) ID {
+func (e *envelope) hashChild(field protowire.Number, content uint64) ID {
 	const odd = 0x9e3779b97f4a7c15 // multiplying keeps the depths apart
-	return (e.hash+ID(field))*odd + ID(xxhash.Sum64(content))
+	return (e.hash+ID(field))*odd + ID(content)
+}
+
+// hashItem depends on the order within a repeated field, but not on the order of the fields, which means nothing.
+func hashItem(body []byte) (sum uint64) {
+	var seen [32]uint64 // by field number
+	for len(body) > 0 {
+		field, _, size := protowire.ConsumeField(body)
+		if size < 0 {
+			return sum + xxhash.Sum64(body)
+		}
+		slot := int(field) % len(seen)
+		sum += xxhash.Sum64(body[:size]) * (2*seen[slot] + 1)
+		seen[slot]++
+		body = body[size:]
+	}
+	return sum
 }
 
 // assemble encodes items as one request, in which neighbours share the envelopes that they shared before.
