@@ -22,6 +22,7 @@ type Engine struct {
 	// Fixed once Open returns.
 	set          Settings
 	wire, stored otlpwire.Compression
+	logFS        vfs.KeepOpen // for lanes' logs
 	queues       []*queue
 	bySignal     [len(otlpwire.Signals)]*queue
 
@@ -62,6 +63,7 @@ func Open(set Settings) (*Engine, error) {
 
 	e := &Engine{
 		set:      set,
+		logFS:    vfs.KeepOpen{FS: set.FS, Limit: keptSegments},
 		wake:     make(chan struct{}, 1),
 		events:   make(chan func(), 64),
 		closing:  make(chan struct{}),
@@ -121,7 +123,7 @@ func (e *Engine) openLogs(q *queue) error {
 		return err
 	}
 	for _, dir := range dirs {
-		log, err := logstore.Open(e.set.FS, dir, e.segmentSize())
+		log, err := logstore.Open(&e.logFS, dir, e.segmentSize())
 		if err != nil {
 			return err
 		}
@@ -146,6 +148,7 @@ func (e *Engine) noteUnserved(signal otlpwire.Signal) error {
 }
 
 func (e *Engine) closeFiles() (err error) {
+	e.logFS.Forget()
 	for _, q := range e.queues {
 		err = errors.Join(err, q.ring.CloseMirrors())
 	}

@@ -70,6 +70,21 @@ func TestPartialBatchGoesAtFlushTimeout(t *testing.T) {
 	}
 }
 
+func TestReplayDoesNotOpenASegmentForEachBatch(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.fill(logsLane, 8*mib)
+		r.close()
+		r.answer(nil)
+		opens, requests := r.fs.Count(memfs.Open), r.requestCount()
+		r.open()
+		r.awaitEmpty()
+		assert.Less(r, r.fs.Count(memfs.Open)-opens, (r.requestCount()-requests)/2)
+		r.pass(2 * tickInterval)
+		assert.Equal(r, 1+r.set.Shards, r.fs.Handles(), "the lock and the mirrors")
+	}, withBackendDown)
+}
+
 func TestDayLongOutageLosesNothing(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {

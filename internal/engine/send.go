@@ -139,7 +139,7 @@ func (e *Engine) read(entry logstore.Entry) ([]byte, error) {
 	}
 	results, abandoned := make(chan result), make(chan struct{})
 	e.jobs.done.Go(func() { // shutdown waits for it, even once it is abandoned
-		body, err := logstore.Read(e.set.FS, entry)
+		body, err := logstore.Read(&e.logFS, entry)
 		select {
 		case results <- result{body, err}:
 		case <-abandoned:

@@ -138,7 +138,7 @@ func TestLanesAreBoundedAndExpire(t *testing.T) {
 		require.ErrorIs(r, err, errLanes)
 		assert.False(r, consumererror.IsPermanent(err))
 		r.pass(100 * time.Millisecond)
-		assert.Equal(r, 1+r.set.Shards, r.fs.Handles(), "the lock and the mirrors")
+		assert.LessOrEqual(r, r.fs.Handles(), 1+r.set.Shards+keptSegments, "the lock, the mirrors and the last segments read")
 
 		r.requireAllArrive()
 		r.pass(2 * time.Second)

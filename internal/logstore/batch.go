@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
+	"sync"
 
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/vfs"
@@ -64,7 +65,6 @@ type Entry struct {
 	BodySize int
 
 	dir     string
-	readers *readers
 	segment segmentName
 	offset  int64
 	first   int64 // the batch's first item, counted from the segment's
@@ -127,8 +127,6 @@ func (n segmentName) parseHeader(b []byte, offset int64) (e Entry, ok bool) {
 // the body is lost for good; any other error may pass.
 func Read(fsys vfs.FS, e Entry) ([]byte, error) {
 	damage := &format.Damage{Path: e.path(), Offset: e.offset, Items: e.Hi - e.Lo}
-	e.readers.enter()
-	defer e.readers.leave()
 	f, err := fsys.Open(damage.Path, vfs.Read)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, damage
@@ -146,3 +144,22 @@ func Read(fsys vfs.FS, e Entry) ([]byte, error) {
 	}
 	return body, nil
 }
+
+// Prefetch reads an entry's body only to have it in the page cache. Called after each Next, it makes
+// one sequential pass of a segment, which the kernel serves with few and large reads.
+func Prefetch(fsys vfs.FS, e Entry) {
+	f, err := fsys.Open(e.path(), vfs.Read)
+	if err != nil {
+		return // Read will report it
+	}
+	defer f.Close()
+	scratch := prefetchBuffers.Get().(*[prefetchSize]byte)
+	defer prefetchBuffers.Put(scratch)
+	for offset := e.offset + e.headerSize(); offset < e.end() && err == nil; offset += prefetchSize {
+		_, err = f.ReadAt(scratch[:min(prefetchSize, e.end()-offset)], offset)
+	}
+}
+
+const prefetchSize = 256 << 10
+
+var prefetchBuffers = sync.Pool{New: func() any { return new([prefetchSize]byte) }}

@@ -166,7 +166,6 @@ func (l *Log) Evict() (segment uint64, items int64, err error) {
 	if err := l.delete(s); err != nil {
 		return 0, 0, err
 	}
-	s.readers.wait() // a deleted file keeps its space while it is open
 	l.segments, l.changed = l.segments[1:], true
 	return s.number, s.piles[Unread].count() + s.piles[Aside].count(), nil
 }

@@ -4,8 +4,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -96,22 +94,6 @@ func TestEvictionDropsASmallShare(t *testing.T) {
 	for _, s := range l.segments {
 		require.Less(t, s.items, int64(1000/7))
 	}
-}
-
-func TestEvictionReturnsOnceTheSpaceIsFree(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		disk := memfs.New(1)
-		l := open(t, disk, 1<<30)
-		entries, err := l.Append([]Batch{batch(1, 100_000)})
-		require.NoError(t, err)
-
-		time.AfterFunc(time.Second, disk.Hang(memfs.Read))
-		go func() { _, _ = Read(disk, entries[0]) }()
-		synctest.Wait()
-		_, _, err = l.Evict()
-		require.NoError(t, err)
-		require.GreaterOrEqual(t, l.Usage().Disk+vfs.BlockSize, disk.Footprint()) // the root's block is not the log's
-	})
 }
 
 func TestNewerVersionIsRefusedUntouched(t *testing.T) {

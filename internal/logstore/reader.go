@@ -65,8 +65,7 @@ func (l *Log) Next(pile Pile) (Entry, error) {
 	if e.span().hi <= wanted.hi {
 		s.marks[pile] = mark{e.span().hi, e.end()}
 	}
-	e.dir, e.readers = l.dir, &s.readers
-	e.Lo, e.Hi = int(wanted.lo-e.first), int(min(wanted.hi, e.span().hi)-e.first)
+	e.dir, e.Lo, e.Hi = l.dir, int(wanted.lo-e.first), int(min(wanted.hi, e.span().hi)-e.first)
 	s.piles[pile].remove(e.span())
 	return e, nil
 }

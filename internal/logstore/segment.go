@@ -41,8 +41,6 @@ type segment struct {
 	piles [2]spans // by Pile
 	done  spans
 	marks [2]mark // by Pile: where Next stopped
-
-	readers readers
 }
 
 // mark says that no batch before offset holds item or any later one.

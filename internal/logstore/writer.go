@@ -58,7 +58,7 @@ func (l *Log) appendToSegment(batches []Batch) (entries []Entry, err error) {
 		b.Note = b.Note[:min(len(b.Note), MaxText)]
 		e := Entry{
 			Meta: b.Meta, Hi: b.Items, BodySize: len(b.Body),
-			dir: l.dir, readers: &s.readers, segment: s.segmentName, offset: s.size, first: items,
+			dir: l.dir, segment: s.segmentName, offset: s.size, first: items,
 			bodySum: format.Sum(s.seed(s.size), b.Body),
 		}
 		s.size, items = e.end(), e.span().hi
