@@ -76,12 +76,12 @@ func (c Compression) Compress(s Signal, payloads ...[]byte) []byte {
 	switch c.Codec {
 	case Gzip:
 		level := c.gzipLevel(s)
-		return compress(&gzipPools[level-gzip.HuffmanOnly], s, payloads, func() stream {
+		return compress(&gzipPools[level-gzip.HuffmanOnly], layouts[s], payloads, func() stream {
 			return gzipStream{must(gzip.NewWriterLevel(nil, level))}
 		})
 	case Zstd:
 		level := zstd.EncoderLevelFromZstd(cmp.Or(c.Level, defaultZstdLevel))
-		return compress(&zstdPools[level], s, payloads, func() stream {
+		return compress(&zstdPools[level], nil, payloads, func() stream {
 			return must(zstd.NewWriter(nil,
 				zstd.WithEncoderLevel(level),
 				zstd.WithWindowSize(zstdWindow),
@@ -101,9 +101,9 @@ var (
 )
 
 type compressor struct {
-	stream   stream
-	arranged []byte
-	output   bytes.Buffer
+	stream  stream
+	laidOut []byte
+	output  bytes.Buffer
 }
 
 // stream is a reusable compressing writer.
@@ -116,7 +116,7 @@ type gzipStream struct{ *gzip.Writer }
 
 func (s gzipStream) ResetContentSize(w io.Writer, _ int64) { s.Reset(w) }
 
-func compress(pool *sync.Pool, s Signal, payloads [][]byte, newStream func() stream) []byte {
+func compress(pool *sync.Pool, y *layout, payloads [][]byte, newStream func() stream) []byte {
 	c, ok := pool.Get().(*compressor)
 	if !ok {
 		c = &compressor{stream: newStream()}
@@ -127,17 +127,17 @@ func compress(pool *sync.Pool, s Signal, payloads [][]byte, newStream func() str
 	}
 	c.stream.ResetContentSize(&c.output, int64(size))
 	for _, payload := range payloads {
-		if t := tails[s]; t != nil {
-			c.arranged = requests[s].appendArranged(slices.Grow(c.arranged[:0], len(payload)), payload, t)
-			payload = c.arranged
+		if y != nil {
+			c.laidOut = y.appendRequest(slices.Grow(c.laidOut[:0], len(payload)), payload)
+			payload = c.laidOut
 		}
 		must(c.stream.Write(payload)) // a stream fails only if its writer does, and a bytes.Buffer does not
 	}
 	out := slices.Clip(bytes.Clone(must(&c.output, c.stream.Close()).Bytes()))
 
 	c.output.Reset()
-	if max(c.output.Cap(), cap(c.arranged)) > maxPooledScratch {
-		c.arranged, c.output = nil, bytes.Buffer{}
+	if max(c.output.Cap(), cap(c.laidOut)) > maxPooledScratch {
+		c.laidOut, c.output = nil, bytes.Buffer{}
 	}
 	pool.Put(c)
 	return out

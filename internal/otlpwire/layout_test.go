@@ -92,9 +92,7 @@ func (g *generator) everyPoint() pmetric.Metrics {
 	return md
 }
 
-func arranged(s Signal, payload []byte) []byte {
-	return requests[s].appendArranged(nil, payload, tails[s])
-}
+func laidOut(s Signal, payload []byte) []byte { return layouts[s].appendRequest(nil, payload) }
 
 // reencoded returns the bytes that pdata writes for what payload means.
 func reencoded(s Signal, payload []byte) ([]byte, error) {
@@ -119,32 +117,30 @@ func TestCompressKeepsTheMeaning(t *testing.T) {
 			Traces:  {EncodeTraces(g.serviceTraces(60)).Bytes, g.request(Traces).Bytes},
 			Metrics: {EncodeMetrics(g.everyPoint()).Bytes, g.request(Metrics).Bytes},
 		} {
-			for _, codec := range []Codec{Gzip, Zstd} {
-				want := slices.Concat(payloads...)
-				got := must(Decompress(codec, Compression{Codec: codec}.Compress(s, payloads...), len(want)))
-				require.NotEqual(t, want, got, "nothing was arranged")
-				require.Equal(t, want, must(reencoded(s, got)))
-			}
+			want := slices.Concat(payloads...)
+			got := must(Decompress(Gzip, Compression{Codec: Gzip}.Compress(s, payloads...), len(want)))
+			require.NotEqual(t, want, got, "no field has moved")
+			require.Equal(t, want, must(reencoded(s, got)))
 		}
 	}
 }
 
-func TestArrangedSpansCompressBetter(t *testing.T) {
+func TestLayoutMakesSpansSmaller(t *testing.T) {
 	raw := EncodeTraces(newGenerator(0).serviceTraces(5000)).Bytes
 	gzip := Compression{Codec: Gzip, Level: 3}
 	asTheyAre := gzip.Compress(Logs, raw)
 	assert.Less(t, len(gzip.Compress(Traces, raw)), len(asTheyAre)*97/100)
 }
 
-func TestArrangeKeepsRepeatedAndUnknownFields(t *testing.T) {
+func TestLayoutKeepsRepeatedAndUnknownFields(t *testing.T) {
 	first, second, third := nested(11, "1"), nested(11, "2"), nested(11, "3")
 	name, unknown, id := nested(5, "name"), nested(1000, "unknown"), nested(2, "spanspan")
 	span := func(fields ...string) []byte { return []byte(nested(1, nested(2, nested(2, fields...)))) }
-	assert.Equal(t, span(name, first, unknown, second, third, id), arranged(Traces, span(id, first, name, second, third, unknown)))
-	assert.Equal(t, span(id, name, "\x2a\x05ab"), arranged(Traces, span(id, name, "\x2a\x05ab")), "a malformed item stays as it is")
+	assert.Equal(t, span(first, name, unknown, second, third, id), laidOut(Traces, span(id, first, name, second, third, unknown)))
+	assert.Equal(t, span(id, name, "\x2a\x05ab"), laidOut(Traces, span(id, name, "\x2a\x05ab")), "a malformed item stays as it is")
 }
 
-func FuzzArrange(f *testing.F) {
+func FuzzLayout(f *testing.F) {
 	f.Add(false, EncodeTraces(newGenerator(0).serviceTraces(30)).Bytes)
 	f.Add(true, EncodeMetrics(newGenerator(0).everyPoint()).Bytes)
 	for _, payload := range malformed {
@@ -155,9 +151,9 @@ func FuzzArrange(f *testing.F) {
 		if metrics {
 			s = Metrics
 		}
-		require.Len(t, arranged(s, payload), len(payload))
+		require.Len(t, laidOut(s, payload), len(payload))
 		if encoded, err := reencoded(s, payload); err == nil {
-			require.Equal(t, must(reencoded(s, encoded)), must(reencoded(s, arranged(s, encoded))))
+			require.Equal(t, must(reencoded(s, encoded)), must(reencoded(s, laidOut(s, encoded))))
 		}
 	})
 }

@@ -1,0 +1,114 @@
+package otlpwire
+
+import "google.golang.org/protobuf/encoding/protowire"
+
+// A layout is an order of an item's fields that suits gzip. Protobuf allows any order, and pdata's
+// mixes what items share with what is each one's own. With the shared fields side by side, one
+// match covers them all. zstd, which remembers its last distances, gains too little to pay for it.
+type layout struct {
+	request *level
+	// place says by a tag's first byte where its field goes in the item's tail, counted from 1.
+	// The fields with no place stay in front, as they are.
+	place [1 << 8]uint8
+}
+
+const maxTail = 7
+
+// layouts has none for logs, because no order helps those that are mostly text.
+var layouts = [len(Signals)]*layout{
+	// Status, events, start time, trace id, parent id, end time, span id. A time ends in its high
+	// bytes, so those of the start time and the two ids that siblings share make one match.
+	Traces: endingIn(Traces, 15, 11, 7, 1, 4, 8, 2),
+	// The two times, then the value, or a histogram's count, buckets and sum.
+	Metrics: endingIn(Metrics, 2, 3, 4, 6, 5),
+}
+
+// endingIn takes at most maxTail fields, whose tags must be of one byte.
+func endingIn(s Signal, tail ...protowire.Number) *layout {
+	y := &layout{request: requests[s]}
+	for i, number := range tail {
+		for wireType := range protowire.Fixed32Type + 1 {
+			y.place[protowire.EncodeTag(number, wireType)] = uint8(i + 1)
+		}
+	}
+	return y
+}
+
+// appendRequest appends a request that pdata wrote, with its items laid out. That changes
+// neither its size nor its meaning. What cannot be parsed stays as it is.
+func (y *layout) appendRequest(out, payload []byte) []byte {
+	return y.appendMessage(out, payload, y.request)
+}
+
+func (y *layout) appendMessage(out, msg []byte, l *level) []byte {
+	if l == item {
+		return y.appendItem(out, msg)
+	}
+	copied := 0
+	for at := 0; at < len(msg); {
+		f, err := l.firstField(msg[at:])
+		if err != nil {
+			break
+		}
+		if f.child {
+			out = y.appendMessage(append(out, msg[copied:at+int(f.header)]...), f.body(), l.below)
+			copied = at + len(f.raw)
+		}
+		at += len(f.raw)
+	}
+	return append(out, msg[copied:]...)
+}
+
+// appendItem moves only the last run of each field, so the elements of a repeated one keep their order.
+func (y *layout) appendItem(out, msg []byte) []byte {
+	var tail [1 + maxTail]struct{ lo, hi int }
+	start, handled := len(out), 0
+	for at, end := 0, 0; at < len(msg); at = end {
+		size := usualSize(msg[at:])
+		if size == 0 {
+			_, _, size = protowire.ConsumeField(msg[at:])
+		}
+		if end = at + size; size < 0 || end > len(msg) {
+			return append(out[:start], msg...)
+		}
+		place := y.place[msg[at]]
+		if place == 0 {
+			continue
+		}
+		run := &tail[place]
+		if run.hi != at {
+			if run.hi > 0 {
+				out = append(out, msg[run.lo:run.hi]...)
+			}
+			run.lo = at
+		}
+		if handled < at {
+			out = append(out, msg[handled:at]...)
+		}
+		run.hi, handled = end, end
+	}
+	out = append(out, msg[handled:]...)
+	for _, run := range tail[1:] {
+		if run.hi > 0 {
+			out = append(out, msg[run.lo:run.hi]...)
+		}
+	}
+	return out
+}
+
+// usualSize returns the size that msg's first field states if it is of a usual kind, or else 0.
+// Unlike protowire's functions it is inlined, which halves the cost of an item.
+func usualSize(msg []byte) int {
+	const longTag = 0x80 // kept in the type, so that it matches none
+	switch wireType := protowire.Type(msg[0] & (longTag | 7)); {
+	case wireType == protowire.Fixed64Type:
+		return 9
+	case len(msg) < 2 || msg[1] >= 0x80:
+		return 0
+	case wireType == protowire.BytesType:
+		return 2 + int(msg[1])
+	case wireType == protowire.VarintType:
+		return 2
+	}
+	return 0
+}
