@@ -63,7 +63,7 @@ func Open(set Settings) (*Engine, error) {
 
 	e := &Engine{
 		set:      set,
-		logFS:    vfs.KeepOpen{FS: set.FS, Limit: keptSegments},
+		logFS:    vfs.KeepOpen{FS: set.FS, Limit: keptSegments, Patience: diskPatience / 4},
 		wake:     make(chan struct{}, 1),
 		events:   make(chan func(), 64),
 		closing:  make(chan struct{}),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -225,6 +226,32 @@ func TestHungDiskDoesNotHoldShutdown(t *testing.T) {
 		r.restart()
 		r.requireAllArrive()
 	}, withBackendDown)
+}
+
+func TestOneHungReaderStopsNeitherSpillNorEviction(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []memfs.Kind{memfs.Read, memfs.Close} {
+		run(t, func(r *rig) {
+			r.fill(logsLane, mib)
+			r.pass(5 * time.Second) // from here on, only probes use the log
+			var hung atomic.Bool
+			resumed := make(chan struct{})
+			r.fs.SetHook(func(op memfs.Kind, path string) error {
+				if op == kind && strings.HasSuffix(path, ".seg") && hung.CompareAndSwap(false, true) {
+					<-resumed
+				}
+				return nil
+			})
+			defer close(resumed)
+			r.await("the hang", hung.Load)
+
+			for range 200 {
+				r.fill(logsLane, 32*kib)
+				r.pass(50 * time.Millisecond)
+			}
+			assert.Greater(r, r.totals().Spilled*500, r.set.MaxDiskSize*3/2, kind)
+		}, withBackendDown, withPolicy(Overwrite), withDisk(4*mib))
+	}
 }
 
 func TestFolderDeletedUnderneath(t *testing.T) {

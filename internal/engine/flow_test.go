@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,19 +72,50 @@ func TestPartialBatchGoesAtFlushTimeout(t *testing.T) {
 	}
 }
 
-func TestReplayDoesNotOpenASegmentForEachBatch(t *testing.T) {
+func TestReplayPrefetchesThroughOneDescriptor(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 8*mib)
 		r.close()
-		r.answer(nil)
+		r.answer(slow(time.Millisecond))
 		opens, requests := r.fs.Count(memfs.Open), r.requestCount()
 		r.open()
+		var prefetched atomic.Bool
+		q := r.e.bySignal[otlpwire.Logs]
+		r.fs.SetHook(func(kind memfs.Kind, _ string) error {
+			prefetched.CompareAndSwap(false, kind == memfs.Read && q.prefetching.Load())
+			return nil
+		})
 		r.awaitEmpty()
+		assert.True(r, prefetched.Load())
 		assert.Less(r, r.fs.Count(memfs.Open)-opens, (r.requestCount()-requests)/2)
 		r.pass(2 * tickInterval)
 		assert.Equal(r, 1+r.set.Shards, r.fs.Handles(), "the lock and the mirrors")
 	}, withBackendDown)
+}
+
+func TestFailingLaneCompressesHarder(t *testing.T) {
+	t.Parallel()
+	lane := laneID{signal: otlpwire.Traces}
+	spans := make([][]byte, 2000)
+	for id := range spans {
+		spans[id] = fmt.Appendf(binary.BigEndian.AppendUint64(nil, uint64(id)), "GET /%d of user %d from host %d", id%7, id*id%97, id%13)
+	}
+	request := otlpwire.Request{Signal: lane.signal, Bytes: encode(lane.signal, spans), Items: len(spans)}
+	run(t, func(r *rig) {
+		r.items = slices.Repeat([]item{{lane: lane}}, len(spans))
+		var stored [2]int64
+		for i := range stored {
+			require.NoError(r, r.e.Put(context.Background(), request))
+			r.pass(2 * time.Second)
+			stored[i] = r.e.Stats().Signals[lane.signal].Log.Bytes
+		}
+		require.EqualValues(r, 2*len(spans), r.e.Stats().Signals[lane.signal].Spilled)
+		assert.Less(r, stored[1]-stored[0], stored[0]*98/100)
+	}, withBackendDown, withFullBatches, func(r *rig) {
+		r.set.BatchSize = len(request.Bytes)
+		r.set.Signals, r.wire.Codec = map[otlpwire.Signal]Order{lane.signal: OldestFirst}, otlpwire.Gzip
+	})
 }
 
 func TestDayLongOutageLosesNothing(t *testing.T) {

@@ -127,6 +127,9 @@ func (e *Engine) tick() {
 		e.noteDiskTrouble(errDiskHung)
 	}
 	e.keeper.check = true
+	if e.anyLane(func(l *lane) bool { return l.log.usage.Disk > 0 }) {
+		e.jobs.done.Go(e.logFS.Forget) // or a segment that someone has deleted would not be missed
+	}
 	e.disk.roomChanged = true // in case what a lane waits for has stalled
 	if lasted, ok := e.health.disk.ends(e.now); ok {
 		e.set.Logger.Info("The disk has stopped failing.", lasted)

@@ -100,7 +100,6 @@ func (e *Engine) keeperJob(check bool) job {
 			}
 		}
 		if check {
-			e.logFS.Forget()
 			trouble = cmp.Or(trouble, k.lock.renew())
 		}
 		secured := k.lock.held != nil

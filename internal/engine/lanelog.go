@@ -18,13 +18,6 @@ const (
 	failingReadAhead = 16
 )
 
-const (
-	// jobSize is about the most that one job writes or reads, so that a slow disk is done within diskPatience.
-	jobSize = 8 << 20
-	// keptSegments is how many stay open between reads: two for each signal that is replaying.
-	keptSegments = 8
-)
-
 // laneLog is the loop's view of a lane's log.
 type laneLog struct {
 	store *logstore.Log // nil until it is needed
@@ -95,13 +88,12 @@ func (l *lane) measureLog() {
 
 // logJob is all that a lane wants from its log at one time. The second half is the result.
 type logJob struct {
-	store    *logstore.Log
-	acks     []logstore.Entry
-	evict    bool
-	read     [2]Tier // by pile: the most entries, and about the most raw bytes
-	prefetch int     // how many more stored bytes to bring into the page cache
-	batches  []*batch
-	append   []logstore.Batch
+	store   *logstore.Log
+	acks    []logstore.Entry
+	evict   bool
+	read    [2]Tier // by pile: the most entries, and about the most raw bytes
+	batches []*batch
+	append  []logstore.Batch
 
 	evicted                               uint64
 	evictedItems                          int64
@@ -129,9 +121,6 @@ func (l *lane) tendLog() {
 		return
 	}
 	j := &logJob{store: g.store, acks: g.acks, evict: evict, read: read, batches: batches}
-	if !l.window.Failing() {
-		j.prefetch = jobSize
-	}
 	for _, b := range batches {
 		j.append = append(j.append, logstore.Batch{Meta: l.meta(b), Body: b.body})
 	}
@@ -200,7 +189,7 @@ func (j *logJob) run(e *Engine, dir string) {
 		j.evicted, j.evictedItems, j.evictErr = j.store.Evict()
 	}
 	for pile := range j.read {
-		j.readErr = cmp.Or(j.readErr, j.readPile(e, logstore.Pile(pile)))
+		j.readErr = cmp.Or(j.readErr, j.readPile(logstore.Pile(pile)))
 	}
 	if len(j.append) > 0 {
 		for i, b := range j.append {
@@ -211,7 +200,7 @@ func (j *logJob) run(e *Engine, dir string) {
 	j.flushErr = j.store.Flush()
 }
 
-func (j *logJob) readPile(e *Engine, pile logstore.Pile) error {
+func (j *logJob) readPile(pile logstore.Pile) error {
 	for left := j.read[pile]; left.Items > 0 && left.Bytes > 0; left.Items-- {
 		entry, err := j.store.Next(pile)
 		if damage, ok := errors.AsType[*format.Damage](err); ok {
@@ -226,9 +215,6 @@ func (j *logJob) readPile(e *Engine, pile logstore.Pile) error {
 		}
 		j.entries[pile] = append(j.entries[pile], entry)
 		left.Bytes -= int64(entry.RawSize)
-		if j.prefetch -= entry.BodySize; j.prefetch >= 0 {
-			logstore.Prefetch(&e.logFS, entry)
-		}
 	}
 	return nil
 }
@@ -259,6 +245,7 @@ func (l *lane) finishLogJob(j *logJob) {
 			g.taken += int64(entry.Hi - entry.Lo)
 		}
 	}
+	l.prefetch(j.entries[logstore.Unread])
 	for i, entry := range j.appended {
 		l.spilled(j.batches[i], entry)
 	}

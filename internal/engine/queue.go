@@ -45,6 +45,8 @@ type queue struct {
 	refused atomic.Int64
 	blocked atomic.Int64 // nanoseconds
 
+	prefetching atomic.Bool
+
 	// The loop's.
 	lanes    []*lane
 	byTenant map[Tenant]*lane

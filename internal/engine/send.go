@@ -122,43 +122,7 @@ func (e *Engine) prepare(a *attempt) (err error) {
 	return nil
 }
 
-var (
-	errUndecodable = errors.New("a batch cannot be decoded")
-	errDiskHung    = errors.New("the disk does not answer")
-)
-
-// read gives up on a disk that does not answer, so that it cannot keep the senders from live
-// data. No read is begun until those left behind have returned, which bounds their number.
-func (e *Engine) read(entry logstore.Entry) ([]byte, error) {
-	if e.hungReads.Load() > 0 {
-		return nil, errDiskHung
-	}
-	type result struct {
-		body []byte
-		err  error
-	}
-	results, abandoned := make(chan result), make(chan struct{})
-	e.jobs.done.Go(func() { // shutdown waits for it, even once it is abandoned
-		body, err := logstore.Read(&e.logFS, entry)
-		select {
-		case results <- result{body, err}:
-		case <-abandoned:
-			e.hungReads.Add(-1)
-		}
-	})
-	// A disk that is only slow must get there in the end, so each timeout makes the next longer.
-	patience := diskPatience << min(e.slowReads.Load(), 4)
-	select {
-	case r := <-results:
-		return r.body, r.err
-	case <-time.After(patience):
-		e.slowReads.Add(1)
-	case <-e.sends.Done():
-	}
-	e.hungReads.Add(1)
-	close(abandoned)
-	return nil, errDiskHung
-}
+var errUndecodable = errors.New("a batch cannot be decoded")
 
 func (e *Engine) send(a *attempt, queueWait time.Duration) {
 	ctx := e.sends

@@ -14,6 +14,8 @@ const (
 	// off a burst, which would cost more to spill. Callers that must not wait get the shorter.
 	blockingGrace = 500 * time.Millisecond
 	shortGrace    = 100 * time.Millisecond
+	// spillSize is about the most that one job writes, so that a slow disk is done within diskPatience.
+	spillSize = 8 << 20
 )
 
 // overdue reports whether a sealed batch should leave the ring without waiting for the backend any longer.
@@ -61,7 +63,7 @@ func (l *lane) spillable() (batches []*batch, cost int64) {
 		cost = logstore.Overhead
 	}
 	for _, b := range l.held[:overdue] {
-		if cost >= jobSize {
+		if cost >= spillSize {
 			break
 		}
 		if b.evicted {

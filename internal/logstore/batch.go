@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
-	"sync"
 
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/vfs"
@@ -144,22 +143,3 @@ func Read(fsys vfs.FS, e Entry) ([]byte, error) {
 	}
 	return body, nil
 }
-
-// Prefetch reads an entry's body only to have it in the page cache. Called after each Next, it makes
-// one sequential pass of a segment, which the kernel serves with few and large reads.
-func Prefetch(fsys vfs.FS, e Entry) {
-	f, err := fsys.Open(e.path(), vfs.Read)
-	if err != nil {
-		return // Read will report it
-	}
-	defer f.Close()
-	scratch := prefetchBuffers.Get().(*[prefetchSize]byte)
-	defer prefetchBuffers.Put(scratch)
-	for offset := e.offset + e.headerSize(); offset < e.end() && err == nil; offset += prefetchSize {
-		_, err = f.ReadAt(scratch[:min(prefetchSize, e.end()-offset)], offset)
-	}
-}
-
-const prefetchSize = 256 << 10
-
-var prefetchBuffers = sync.Pool{New: func() any { return new([prefetchSize]byte) }}

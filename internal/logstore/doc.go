@@ -22,7 +22,7 @@
 //  3. A segment is deleted only when all its items are done, or by Evict.
 //  4. Each Log starts its sequence at random, and the cursor names segments in full.
 //     So no stale, damaged or misplaced cursor can mark new items done.
-//  5. A Log holds no file open between calls.
+//  5. A Log holds no file open between calls. Its file system may.
 //
 // A Log is for one goroutine at a time. Read needs no Log, and is for any.
 package logstore

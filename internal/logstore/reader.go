@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"sync"
 
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/vfs"
@@ -69,6 +70,25 @@ func (l *Log) Next(pile Pile) (Entry, error) {
 	s.piles[pile].remove(e.span())
 	return e, nil
 }
+
+// Prefetch reads the bytes behind an entry's batch only to have them in the page cache. The kernel
+// serves a sequential pass with few and large reads, and Next's leaps from header to header with many.
+func Prefetch(fsys vfs.FS, behind Entry, length int) {
+	f, err := fsys.Open(behind.path(), vfs.Read)
+	if err != nil {
+		return // for whoever needs the bytes to find
+	}
+	defer f.Close()
+	scratch := prefetchBuffers.Get().(*[prefetchSize]byte)
+	defer prefetchBuffers.Put(scratch)
+	for done := 0; done < length && err == nil; done += prefetchSize {
+		_, err = f.ReadAt(scratch[:], behind.end()+int64(done))
+	}
+}
+
+const prefetchSize = 256 << 10
+
+var prefetchBuffers = sync.Pool{New: func() any { return new([prefetchSize]byte) }}
 
 // Take takes unread items that Append has just returned, for a caller that still has them in hand.
 func (l *Log) Take(e Entry) {

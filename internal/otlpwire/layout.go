@@ -62,8 +62,9 @@ func (y *layout) appendMessage(out, msg []byte, l *level) []byte {
 // appendItem moves only the last run of each field, so the elements of a repeated one keep their order.
 func (y *layout) appendItem(out, msg []byte) []byte {
 	var tail [1 + maxTail]struct{ lo, hi int }
-	start, handled := len(out), 0
-	for at, end := 0, 0; at < len(msg); at = end {
+	var handled, end int
+	start := len(out)
+	for at := 0; at < len(msg); at = end {
 		size := usualSize(msg[at:])
 		if size == 0 {
 			_, _, size = protowire.ConsumeField(msg[at:])

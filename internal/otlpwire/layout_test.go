@@ -132,6 +132,32 @@ func TestLayoutMakesSpansSmaller(t *testing.T) {
 	assert.Less(t, len(gzip.Compress(Traces, raw)), len(asTheyAre)*97/100)
 }
 
+func TestLayoutMakesScrapesSmaller(t *testing.T) {
+	g, md := newGenerator(0), pmetric.NewMetrics()
+	metrics := md.ResourceMetrics().AppendEmpty().ScopeMetrics().AppendEmpty().Metrics()
+	var counters [20][6]int64
+	for scrape := range 100 {
+		for i := range counters {
+			metric := metrics.AppendEmpty()
+			metric.SetName(fmt.Sprint("system.counter.", i))
+			points := metric.SetEmptySum().DataPoints()
+			for series := range counters[i] {
+				if scrape == 0 || g.IntN(4) == 0 {
+					counters[i][series] += g.Int64N(1000)
+				}
+				point := points.AppendEmpty()
+				point.Attributes().PutStr("device", fmt.Sprint("disk", series))
+				point.SetStartTimestamp(1_750_000_000e9)
+				point.SetTimestamp(1_750_000_000e9 + pcommon.Timestamp(scrape)*10_000_012_345)
+				point.SetIntValue(counters[i][series])
+			}
+		}
+	}
+	raw, gzip := EncodeMetrics(md).Bytes, Compression{Codec: Gzip, Level: 6}
+	asTheyAre := gzip.Compress(Logs, raw)
+	assert.Less(t, len(gzip.Compress(Metrics, raw)), len(asTheyAre)*97/100)
+}
+
 func TestLayoutKeepsRepeatedAndUnknownFields(t *testing.T) {
 	first, second, third := nested(11, "1"), nested(11, "2"), nested(11, "3")
 	name, unknown, id := nested(5, "name"), nested(1000, "unknown"), nested(2, "spanspan")

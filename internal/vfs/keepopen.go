@@ -1,19 +1,23 @@
 package vfs
 
 import (
+	"context"
 	"errors"
 	"io"
 	"slices"
 	"sync"
+	"time"
 )
 
 // KeepOpen is a file system whose readers of a file share one descriptor, which stays open for
-// the next. The kernel reads ahead by descriptor, and a cold file read in pieces costs a quarter
-// of the CPU that way.
+// the next. The kernel reads ahead by descriptor, so a cold file that is read in pieces
+// costs far less that way.
 type KeepOpen struct {
 	FS
 	// Limit is how many files stay open without a reader.
 	Limit int
+	// Patience is how long Remove waits for a file's readers.
+	Patience time.Duration
 
 	mu    sync.Mutex
 	files []*keptFile // all that are open or opening, the least recently asked for first
@@ -65,11 +69,16 @@ func (k *KeepOpen) join(path string) (f *keptFile, isNew bool) {
 	return f, i < 0
 }
 
-// Remove implements FS. It returns once the file's readers have left, because until then it keeps its space.
+// Remove implements FS. It waits for the file's readers, because until they leave it keeps its space.
 func (k *KeepOpen) Remove(path string) error {
+	patience, cancel := context.WithTimeout(context.Background(), k.Patience)
+	defer cancel()
 	awaitClose := func() {
 		for _, f := range k.retire(func(f *keptFile) bool { return f.path == path }) {
-			<-f.closed
+			select {
+			case <-f.closed:
+			case <-patience.Done():
+			}
 		}
 	}
 	awaitClose() // Windows removes no open file

@@ -23,7 +23,7 @@ func keptFiles(files, limit int) (*memfs.FS, *vfs.KeepOpen) {
 	for i := range files {
 		disk.SetBytes(numbered(i), []byte(numbered(i)))
 	}
-	return disk, &vfs.KeepOpen{FS: disk, Limit: limit}
+	return disk, &vfs.KeepOpen{FS: disk, Limit: limit, Patience: time.Minute}
 }
 
 func numbered(i int) string { return fmt.Sprint("/", i) }
@@ -74,6 +74,20 @@ func TestKeepOpenRemovesOnlyWhenTheSpaceIsFree(t *testing.T) {
 			assert.ErrorIs(t, readNumbered(kept, 0), fs.ErrNotExist)
 		})
 	}
+}
+
+func TestKeepOpenGetsPastAHungReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, kept := keptFiles(1, 1)
+		defer disk.Hang(memfs.Read)()
+		go func() { assert.NoError(t, readNumbered(kept, 0)) }()
+		synctest.Wait()
+		began := time.Now()
+		require.NoError(t, kept.Remove(numbered(0)))
+		assert.Equal(t, kept.Patience, time.Since(began))
+		_, err := kept.Open(numbered(0), vfs.Read)
+		assert.ErrorIs(t, err, fs.ErrNotExist, "no reader joins a file that is to be closed")
+	})
 }
 
 func TestKeepOpenNeverClosesAFileUnderItsReader(t *testing.T) {
