@@ -90,10 +90,11 @@ func (e *Engine) recover() error {
 			return err
 		}
 	}
+	heap := heapShare(len(e.set.Signals))
 	for _, signal := range otlpwire.Signals {
 		var err error
 		if order, served := e.set.Signals[signal]; served {
-			err = e.openQueue(signal, order)
+			err = e.openQueue(signal, order, heap)
 		} else if e.durable() {
 			err = e.noteUnserved(signal)
 		}

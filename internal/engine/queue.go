@@ -15,9 +15,6 @@ import (
 const (
 	// defaultShardSize is the least that a shard gets when their number is left open.
 	defaultShardSize = 4 << 20
-	// heapRings is how much of the rings is on Go's heap. The heap grows to twice what is live, so a ring
-	// there costs its size again in garbage. A little of that pays, because collections come less often.
-	heapRings = 16 << 20
 	// maxLanes bounds the live lanes of a signal.
 	maxLanes = 4096
 	// laneIdleTime is how long an empty lane lives.
@@ -63,7 +60,17 @@ type queue struct {
 	health   queueHealth
 }
 
-func (e *Engine) openQueue(signal otlpwire.Signal, order Order) error {
+// heapShare says how much of the rings is on Go's heap. The heap grows to twice what is live, so a ring there
+// costs its size again in garbage. A little of that pays, because collections come less often, but
+// beside three default rings there is less room for it within 150 MiB.
+func heapShare(signals int) *ringqueue.HeapShare {
+	if signals >= 3 {
+		return &ringqueue.HeapShare{Left: 8 << 20}
+	}
+	return &ringqueue.HeapShare{Left: 16 << 20}
+}
+
+func (e *Engine) openQueue(signal otlpwire.Signal, order Order, heap *ringqueue.HeapShare) error {
 	shards := e.set.Shards
 	if order == Strict {
 		shards = 1
@@ -72,8 +79,7 @@ func (e *Engine) openQueue(signal otlpwire.Signal, order Order) error {
 	}
 	set := ringqueue.Settings{
 		Shards: shards, ShardSize: min(e.set.RingSize/shards, ringqueue.MaxShardSize),
-		OffHeap:  (len(e.queues)+1)*e.set.RingSize > heapRings,
-		SyncPuts: e.set.Durability == Power, Wake: e.wake,
+		Heap: heap, SyncPuts: e.set.Durability == Power, Wake: e.wake,
 	}
 	if e.durable() {
 		set.FS, set.Dir = e.set.FS, SignalDir(e.set.Directory, signal)

@@ -10,10 +10,18 @@ import (
 // newShard returns an empty shard whose bytes are on Go's heap.
 func newShard(capacity uint64) *shard { return shardOf(make([]byte, capacity)) }
 
-// allocate is newShard, but can put the bytes in anonymous memory outside the heap. That goes with
-// the shard, so whoever reads a record's bytes must keep the ring in reach until it has finished.
-func allocate(capacity uint64, offHeap bool) (*shard, error) {
-	if !offHeap {
+// HeapShare is how many more bytes of shards may go on Go's heap, and so into the garbage
+// collector's reckoning. Rings that are opened one after another may share it. Nil has no limit.
+type HeapShare struct{ Left uint64 }
+
+// allocate is newShard, but puts the bytes that the share has no room for in anonymous memory. That goes
+// with the shard, so whoever reads a record's bytes must keep the ring in reach until it has finished.
+func (h *HeapShare) allocate(capacity uint64) (*shard, error) {
+	if h == nil {
+		return newShard(capacity), nil
+	}
+	if capacity <= h.Left {
+		h.Left -= capacity
 		return newShard(capacity), nil
 	}
 	data, err := mmap.MapRegion(nil, int(capacity), mmap.COPY, mmap.ANON, 0)

@@ -57,7 +57,7 @@ func loadMirrors(set Settings, mode vfs.Mode, use func(s *shard, whole bool)) (d
 		if err != nil {
 			return damage, err
 		}
-		s, found, err := m.load(set.OffHeap)
+		s, found, err := m.load(set.Heap)
 		if err != nil {
 			return damage, errors.Join(err, m.file.Close())
 		}
@@ -68,7 +68,7 @@ func loadMirrors(set Settings, mode vfs.Mode, use func(s *shard, whole bool)) (d
 }
 
 // load rebuilds the shard that a mirror copied.
-func (m *mirror) load(offHeap bool) (*shard, []format.Damage, error) {
+func (m *mirror) load(heap *HeapShare) (*shard, []format.Damage, error) {
 	front := make([]byte, dataOffset(m.capacity))
 	if err := vfs.Salvage(m.file, front, 0); err != nil {
 		return nil, nil, err
@@ -85,7 +85,7 @@ func (m *mirror) load(offHeap bool) (*shard, []format.Damage, error) {
 	}
 	m.sequence = latest.sequence
 
-	s, err := allocate(m.capacity, offHeap)
+	s, err := heap.allocate(m.capacity)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -28,8 +28,7 @@ type Settings struct {
 	Shards int
 	// ShardSize is rounded down to whole cells.
 	ShardSize int
-	// OffHeap keeps the shards' bytes out of the garbage collector's reckoning.
-	OffHeap bool
+	Heap      *HeapShare
 	// FS is nil for a ring without mirrors. Otherwise they are kept in Dir.
 	FS  vfs.FS
 	Dir string
@@ -83,7 +82,7 @@ func Open(set Settings) (*Ring, []format.Damage, error) {
 		return nil, nil, errors.Join(err, r.CloseMirrors())
 	}
 	for len(r.shards) < set.Shards {
-		s, err := allocate(uint64(set.ShardSize), set.OffHeap)
+		s, err := set.Heap.allocate(uint64(set.ShardSize))
 		if err != nil {
 			return nil, nil, errors.Join(err, r.CloseMirrors())
 		}

@@ -25,7 +25,7 @@ type slot struct {
 func TestRingFollowsItsModel(t *testing.T) {
 	for seed := range uint64(200) {
 		rng := newRand(seed)
-		set := Settings{Shards: 1 + rng.IntN(3), ShardSize: cellSize * (3 + rng.IntN(30)), OffHeap: seed%3 == 0}
+		set := Settings{Shards: 1 + rng.IntN(3), ShardSize: cellSize * (3 + rng.IntN(30)), Heap: &HeapShare{seed % 3 * 20 * cellSize}}
 		g := open(t, sometimesDisk(seed), set).nearWraparound(rng)
 		shards := make([][]*slot, set.Shards)
 		used := func(shards ...[]*slot) (n uint64) {
