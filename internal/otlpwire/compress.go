@@ -42,9 +42,9 @@ type Compression struct {
 }
 
 // defaultGzipLevels has for live data the fastest level whose output is within a tenth of the
-// stock exporter's. Level 6 indexes inside long matches, of which metrics mostly consist.
+// stock exporter's. A backlog's saves traces and metrics another 3–8%; logs would gain less.
 var defaultGzipLevels = [len(Signals)]struct{ live, backlog int }{
-	Traces: {3, 5}, Metrics: {6, 6}, Logs: {5, 5}, Profiles: {5, 5},
+	Traces: {3, 5}, Metrics: {5, 6}, Logs: {5, 5}, Profiles: {5, 5},
 }
 
 const (
