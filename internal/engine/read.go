@@ -49,8 +49,8 @@ func (e *Engine) read(entry logstore.Entry) ([]byte, error) {
 	return nil, errDiskHung
 }
 
-// prefetch has as much read behind the entries that a lane has just read ahead, if it is replaying
-// them. Nothing waits for that, and one at a time for each signal bounds what a hung disk can hold.
+// prefetch warms the stretch of the log that a replaying lane will read ahead next, which is about as long
+// as the entries just read. Nothing waits for it, and one at a time for each signal bounds what a hung disk holds.
 func (l *lane) prefetch(entries []logstore.Entry) {
 	e, q := l.engine, l.queue
 	if len(entries) == 0 || l.replaying == 0 || l.window.Failing() || !q.prefetching.CompareAndSwap(false, true) {

@@ -42,7 +42,7 @@ type Compression struct {
 }
 
 // defaultGzipLevels has for live data the fastest level whose output is within a tenth of the
-// stock exporter's. A backlog's saves traces and metrics another 3–8%; logs would gain less.
+// stock exporter's. That for a backlog saves up to 8% more; logs would gain too little.
 var defaultGzipLevels = [len(Signals)]struct{ live, backlog int }{
 	Traces: {3, 5}, Metrics: {5, 6}, Logs: {5, 5}, Profiles: {5, 5},
 }
