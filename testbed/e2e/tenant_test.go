@@ -182,21 +182,24 @@ func TestThrottledTenantDelaysNoOther(t *testing.T) {
 func TestFreshFirstWhileBacklogShrinks(t *testing.T) {
 	needFull(t)
 	const rate = 20_000 // live log records a second
+	const capacity, limitSeconds = rate * 3 / 2, 2
 	seconds := sized(5, 60)
 	r := newRig(t, setup{signals: only(telemetry.Logs), carrier: settings{"queue::order": "fresh_first"}})
 	r.start()
 	// Twice what the spare capacity can take during the measurement.
 	backlog := len(r.send(load.Sender{Callers: 4}, r.generate(telemetry.Logs).Cut(512).Items(rate*seconds)).IDs())
-	r.up(backend.Capacity(rate * 3 / 2))
+	r.up(backend.Capacity(capacity))
 	r.await("the outage is over", func() bool { return r.backend.Totals().Delivered > 0 })
 
 	live := r.send(load.Sender{Callers: 4, ItemsPerSecond: rate}, r.generate(telemetry.Logs).Cut(100).Items(rate*seconds))
-	left := r.ledger.Report().Missing
+	// Reading a ledger this long holds the backend up, so it must wait until the last live data is due.
+	time.Sleep(limitSeconds * time.Second)
+	left := r.ledger.Report().Missing + limitSeconds*capacity
 	times := r.deliveryTimes(live)
 	at := func(percent int) time.Duration { return load.Percentile(times, percent).Round(time.Millisecond) }
 	t.Logf("live data arrived in %v (p50), %v (p99), %v (max); in %d s the queue went from %d to %d items",
 		at(50), at(99), at(100), seconds, backlog, left)
-	assert.LessOrEqual(t, at(100), 2*time.Second)
+	assert.LessOrEqual(t, at(100), limitSeconds*time.Second)
 	assert.Less(t, left, backlog)
 
 	r.backend.SetRules()
