@@ -17,6 +17,7 @@ import (
 	"github.com/otelcarrier/carrier/exporter/carrierexporter"
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // backend is a destination that remembers its last refusal, and can be brought to rest.
@@ -53,21 +54,21 @@ type bareHost struct{}
 func (bareHost) GetExtensions() map[component.ID]component.Component { return nil }
 
 // Send implements destination.Destination.
-func (b *backend) Send(ctx context.Context, req destination.Request) destination.Outcome {
+func (b *backend) Send(ctx context.Context, req destination.Request) reply.Outcome {
 	if out, sent := b.sendUnlessResting(ctx, req); sent {
 		return out
 	}
 	<-ctx.Done()
-	return destination.Outcome{Verdict: destination.Unavailable, Reason: "not sent: stopping"}
+	return reply.Outcome{Verdict: reply.Unavailable, Reason: "not sent: stopping"}
 }
 
-func (b *backend) sendUnlessResting(ctx context.Context, req destination.Request) (out destination.Outcome, sent bool) {
+func (b *backend) sendUnlessResting(ctx context.Context, req destination.Request) (out reply.Outcome, sent bool) {
 	b.inFlight.RLock()
 	defer b.inFlight.RUnlock()
 	if b.resting {
 		return out, false
 	}
-	if out = b.Destination.Send(ctx, req); out.Verdict != destination.Delivered || out.Rejected > 0 {
+	if out = b.Destination.Send(ctx, req); out.Verdict != reply.Delivered || out.Rejected > 0 {
 		b.refusal.Store(new(fmt.Sprintf("The backend refused %s: %s", req.Signal, out.Reason)))
 	}
 	return out, true

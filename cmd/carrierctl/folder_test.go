@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 func readingCommands(dir string) [][]string {
@@ -84,7 +84,7 @@ func TestReadingChangesNothing(t *testing.T) {
 func TestWritingRefusesALockedFolder(t *testing.T) {
 	q := newQueue(t)
 	q.spill(otlpwire.Logs, "", 0, 10)
-	q.component("carrier/running").open(destination.Unavailable, time.Hour)
+	q.component("carrier/running").open(reply.Unavailable, time.Hour)
 
 	for _, args := range writingCommands(t, q.dir) {
 		assert.Contains(t, expect(t, exitLocked, args...).err, "carrier%2Frunning is locked")

@@ -16,6 +16,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // letterTries is how often a dead letter is offered to a backend that is unavailable. After
@@ -125,10 +126,10 @@ func (l *letters) send(ctx context.Context, b batch) error {
 		l.mu.Lock()
 		l.down[own] = true
 		l.mu.Unlock()
-	case out.Verdict == destination.Delivered:
+	case out.Verdict == reply.Delivered:
 		rejected := min(max(int64(out.Rejected), 0), b.items())
 		return l.settle(b, tally{delivered: b.items() - rejected, lost: rejected})
-	case out.Verdict == destination.TooLarge && b.items() > 1 && b.signal().Divisible():
+	case out.Verdict == reply.TooLarge && b.items() > 1 && b.signal().Divisible():
 		first, second := b, b
 		first.Hi, second.Lo = (b.Lo+b.Hi)/2, (b.Lo+b.Hi)/2
 		return errors.Join(l.send(ctx, first), l.send(ctx, second))
@@ -140,9 +141,9 @@ var errUnavailable = errors.New("the backend is unavailable")
 
 // offer returns the backend's word on a request, or an error if it gave none.
 // A request that has gone out is seen through even if ctx ends.
-func (l *letters) offer(ctx context.Context, req destination.Request) (destination.Outcome, error) {
+func (l *letters) offer(ctx context.Context, req destination.Request) (reply.Outcome, error) {
 	retry := l.config.Retry
-	return backoff.Retry(ctx, func() (out destination.Outcome, err error) {
+	return backoff.Retry(ctx, func() (out reply.Outcome, err error) {
 		if err := l.awaitTurn(ctx, len(req.Body)); err != nil {
 			return out, err
 		}
@@ -150,7 +151,7 @@ func (l *letters) offer(ctx context.Context, req destination.Request) (destinati
 		defer cancel()
 		out = l.backend.Send(attempt, req)
 		switch {
-		case out.Verdict != destination.Unavailable && out.Verdict != destination.TimedOut && out.Verdict != destination.Exhausted:
+		case out.Verdict != reply.Unavailable && out.Verdict != reply.TimedOut && out.Verdict != reply.Exhausted:
 			return out, nil
 		case out.RetryAfter > 0:
 			return out, backoff.RetryAfter(out.RetryAfter, errUnavailable)

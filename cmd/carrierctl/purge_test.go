@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 func mixedQueue(t *testing.T) queue {
@@ -52,7 +52,7 @@ func TestPurge(t *testing.T) {
 			succeed(t, "verify", q.dir)
 
 			queued := q.status().QueuedItems
-			for _, s := range q.open(destination.Unavailable, time.Hour).Stats().Signals {
+			for _, s := range q.open(reply.Unavailable, time.Hour).Stats().Signals {
 				queued -= s.Recovered
 			}
 			assert.Zero(t, queued, "a collector finds just what is left")

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -114,7 +114,7 @@ func TestRecordWrittenDuringAReadIsNotDamage(t *testing.T) {
 }
 
 func TestReadingBesideARunningEngine(t *testing.T) {
-	for name, verdict := range map[string]destination.Verdict{"replay": destination.Delivered, "outage": destination.Unavailable} {
+	for name, verdict := range map[string]reply.Verdict{"replay": reply.Delivered, "outage": reply.Unavailable} {
 		t.Run(name, func(t *testing.T) {
 			q := newQueue(t)
 			q.spill(otlpwire.Logs, "a", 0, 3000)

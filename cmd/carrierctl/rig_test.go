@@ -28,6 +28,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -87,13 +88,13 @@ func request(signal otlpwire.Signal, lo, hi int) otlpwire.Request {
 type stubDestination struct {
 	component.StartFunc
 	component.ShutdownFunc
-	verdict destination.Verdict
+	verdict reply.Verdict
 }
 
 func (stubDestination) Compression() (wire, stored otlpwire.Compression) { return gzipped, gzipped }
 
-func (d stubDestination) Send(context.Context, destination.Request) destination.Outcome {
-	return destination.Outcome{Verdict: d.verdict}
+func (d stubDestination) Send(context.Context, destination.Request) reply.Outcome {
+	return reply.Outcome{Verdict: d.verdict}
 }
 
 // queue fills a component's folder.
@@ -109,11 +110,11 @@ func (q queue) component(name string) queue {
 	var id component.ID
 	require.NoError(q, id.UnmarshalText([]byte(name)))
 	q.folder = engine.Folder(q.dir, id)
-	require.NoError(q, q.open(destination.Unavailable, time.Hour).Close(q.Context()))
+	require.NoError(q, q.open(reply.Unavailable, time.Hour).Close(q.Context()))
 	return q
 }
 
-func (q queue) settings(verdict destination.Verdict, flushTimeout time.Duration) engine.Settings {
+func (q queue) settings(verdict reply.Verdict, flushTimeout time.Duration) engine.Settings {
 	return engine.Settings{
 		Signals: map[otlpwire.Signal]engine.Order{
 			otlpwire.Traces: engine.OldestFirst, otlpwire.Metrics: engine.Strict,
@@ -126,7 +127,7 @@ func (q queue) settings(verdict destination.Verdict, flushTimeout time.Duration)
 	}
 }
 
-func (q queue) open(verdict destination.Verdict, flushTimeout time.Duration) *engine.Engine {
+func (q queue) open(verdict reply.Verdict, flushTimeout time.Duration) *engine.Engine {
 	e, err := engine.Open(q.settings(verdict, flushTimeout))
 	require.NoError(q, err)
 	q.Cleanup(func() { _ = e.Close(context.Background()) })
@@ -148,12 +149,12 @@ func (q queue) put(e *engine.Engine, signal otlpwire.Signal, tenant string, lo, 
 
 // spill leaves items in a log, as an outage does.
 func (q queue) spill(signal otlpwire.Signal, tenant string, lo, hi int) {
-	e := q.open(destination.Unavailable, time.Millisecond)
+	e := q.open(reply.Unavailable, time.Millisecond)
 	q.put(e, signal, tenant, lo, hi)
 	require.NoError(q, e.Close(q.Context()))
 
 	// A batch that is not full would stay in the ring.
-	set := q.settings(destination.Unavailable, time.Millisecond)
+	set := q.settings(reply.Unavailable, time.Millisecond)
 	set.BatchSize = 1
 	e = must(engine.Open(set))
 	require.Eventually(q, func() bool { return e.Stats().Signals[signal].Ring.Items == 0 }, patience, time.Millisecond)
@@ -162,7 +163,7 @@ func (q queue) spill(signal otlpwire.Signal, tenant string, lo, hi int) {
 
 // mirror leaves a few items in a mirror, as a kill does. A later spill moves them to the log.
 func (q queue) mirror(signal otlpwire.Signal, tenant string, lo, hi int) {
-	e := q.open(destination.Unavailable, time.Hour)
+	e := q.open(reply.Unavailable, time.Hour)
 	q.put(e, signal, tenant, lo, hi)
 	require.NoError(q, e.Close(q.Context()))
 	require.GreaterOrEqual(q, e.Stats().Signals[signal].Ring.Items, int64(hi-lo))

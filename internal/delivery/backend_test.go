@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/config/configretry"
 
-	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 const outage = 10 * time.Minute
@@ -26,7 +26,7 @@ func TestHealthyBackend(t *testing.T) {
 }
 
 func TestOutage(t *testing.T) {
-	eachCase(t, failures, func(t *testing.T, l *lane, verdict destination.Verdict, ld load) {
+	eachCase(t, failures, func(t *testing.T, l *lane, verdict reply.Verdict, ld load) {
 		l.backend = healthy.when(verdict, before(outage))
 		l.observe = func() {
 			if l.now > 2*time.Second && l.Failing() != (len(l.order) == 0) {
@@ -42,7 +42,7 @@ func TestOutage(t *testing.T) {
 		if slices.Contains(refusals, verdict) {
 			most = 3*27 + min(ld.batches*ld.items, 2*64+16*27) + ld.batches
 		}
-		if verdict == destination.TooLarge {
+		if verdict == reply.TooLarge {
 			most += 2 * ld.batches * (ld.items / leafItems)
 		}
 		assert.LessOrEqual(t, l.count(failed), most)
@@ -50,7 +50,7 @@ func TestOutage(t *testing.T) {
 }
 
 func TestDayLongOutage(t *testing.T) {
-	eachVerdict(t, failures, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, failures, func(t *testing.T, verdict reply.Verdict) {
 		eachOrder(t, func(t *testing.T, l *lane) {
 			l.add(100, fullBatch)
 			l.backend = healthy.when(verdict, before(24*time.Hour))
@@ -62,7 +62,7 @@ func TestDayLongOutage(t *testing.T) {
 }
 
 func TestOverloadedBackendIsNotSentTheBacklog(t *testing.T) {
-	eachVerdict(t, []destination.Verdict{destination.Failed, destination.Exhausted}, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, []reply.Verdict{reply.Failed, reply.Exhausted}, func(t *testing.T, verdict reply.Verdict) {
 		eachOrder(t, func(t *testing.T, l *lane) {
 			l.add(10_000, 2)
 			l.backend = healthy.when(verdict, before(outage))
@@ -74,15 +74,15 @@ func TestOverloadedBackendIsNotSentTheBacklog(t *testing.T) {
 
 // A backend is misconfigured, is restarted, and then works.
 func TestRefusalsThenRestart(t *testing.T) {
-	eachCase(t, refusals, func(_ *testing.T, l *lane, verdict destination.Verdict, _ load) {
-		l.backend = healthy.when(destination.Unavailable, before(outage)).when(verdict, before(outage/2))
+	eachCase(t, refusals, func(_ *testing.T, l *lane, verdict reply.Verdict, _ load) {
+		l.backend = healthy.when(reply.Unavailable, before(outage)).when(verdict, before(outage/2))
 		l.requireAllDelivered(16 * time.Minute)
 	})
 }
 
 // What got through between two outages shows nothing about the data that both of them refused.
 func TestSecondOutage(t *testing.T) {
-	eachCase(t, refusals, func(_ *testing.T, l *lane, verdict destination.Verdict, _ load) {
+	eachCase(t, refusals, func(_ *testing.T, l *lane, verdict reply.Verdict, _ load) {
 		passed := 0
 		l.backend = healthy.when(verdict, func(r request) bool {
 			if r.at >= outage {
@@ -99,7 +99,7 @@ func TestRecoveryWithinARoundMisplacesOneRequest(t *testing.T) {
 	for _, recovery := range []int{1, 5, 20, 100, 300} {
 		l := newLane(t, settings(true))
 		l.add(500, 2)
-		l.backend = healthy.when(destination.Invalid, func(request) bool { return len(l.requests) < recovery })
+		l.backend = healthy.when(reply.Invalid, func(request) bool { return len(l.requests) < recovery })
 		l.drain(time.Hour)
 		assert.Zero(t, l.counts[givenUp])
 		l.order = l.order[2:]
@@ -108,8 +108,8 @@ func TestRecoveryWithinARoundMisplacesOneRequest(t *testing.T) {
 }
 
 func TestTransientFailures(t *testing.T) {
-	verdicts := []destination.Verdict{destination.Failed, destination.Exhausted, destination.Unavailable, destination.TimedOut}
-	eachCase(t, verdicts, func(_ *testing.T, l *lane, verdict destination.Verdict, _ load) {
+	verdicts := []reply.Verdict{reply.Failed, reply.Exhausted, reply.Unavailable, reply.TimedOut}
+	eachCase(t, verdicts, func(_ *testing.T, l *lane, verdict reply.Verdict, _ load) {
 		random := rand.New(rand.NewPCG(1, 2))
 		l.backend = healthy.when(verdict, func(request) bool { return len(l.requests) == 0 || random.IntN(5) == 0 })
 		l.requireAllDelivered(time.Hour)
@@ -117,8 +117,8 @@ func TestTransientFailures(t *testing.T) {
 }
 
 func TestRateLimit(t *testing.T) {
-	verdicts := []destination.Verdict{destination.Unavailable, destination.Exhausted, destination.Failed}
-	eachVerdict(t, verdicts, func(t *testing.T, verdict destination.Verdict) {
+	verdicts := []reply.Verdict{reply.Unavailable, reply.Exhausted, reply.Failed}
+	eachVerdict(t, verdicts, func(t *testing.T, verdict reply.Verdict) {
 		eachOrder(t, func(t *testing.T, l *lane) {
 			l.add(1000, 2)
 			taken := map[time.Duration]int{}
@@ -134,12 +134,12 @@ func TestRateLimit(t *testing.T) {
 
 func TestRetryAfter(t *testing.T) {
 	const asked = 45 * time.Second
-	eachCase(t, failures, func(t *testing.T, l *lane, verdict destination.Verdict, _ load) {
-		l.backend = func(r request) destination.Outcome {
+	eachCase(t, failures, func(t *testing.T, l *lane, verdict reply.Verdict, _ load) {
+		l.backend = func(r request) reply.Outcome {
 			if r.at < 3*asked {
-				return destination.Outcome{Verdict: verdict, RetryAfter: asked}
+				return reply.Outcome{Verdict: verdict, RetryAfter: asked}
 			}
-			return destination.Outcome{}
+			return reply.Outcome{}
 		}
 		l.run(time.Second)
 		assert.True(t, l.Throttled())
@@ -168,8 +168,8 @@ func TestPauses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachOrder(t, func(t *testing.T, l *lane) {
 				l.add(20, 2)
-				l.backend = func(request) destination.Outcome {
-					return destination.Outcome{Verdict: destination.Unavailable, RetryAfter: c.asked}
+				l.backend = func(request) reply.Outcome {
+					return reply.Outcome{Verdict: reply.Unavailable, RetryAfter: c.asked}
 				}
 				l.run(time.Hour)
 				probes := slices.CompactFunc(l.requests, func(a, b request) bool { return a.at == b.at })
@@ -183,7 +183,7 @@ func TestPauses(t *testing.T) {
 }
 
 func TestZeroIntervalsStillPause(t *testing.T) {
-	eachVerdict(t, failures, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, failures, func(t *testing.T, verdict reply.Verdict) {
 		set := settings(false)
 		set.Retry = configretry.BackOffConfig{}
 		l := newLane(t, set)
@@ -196,8 +196,8 @@ func TestZeroIntervalsStillPause(t *testing.T) {
 }
 
 func TestConcurrencyBacksOffAndRegrows(t *testing.T) {
-	verdicts := []destination.Verdict{destination.Unavailable, destination.TimedOut, destination.Exhausted, destination.Failed}
-	eachVerdict(t, verdicts, func(t *testing.T, verdict destination.Verdict) {
+	verdicts := []reply.Verdict{reply.Unavailable, reply.TimedOut, reply.Exhausted, reply.Failed}
+	eachVerdict(t, verdicts, func(t *testing.T, verdict reply.Verdict) {
 		l := newLane(t, settings(false))
 		l.add(500, 2)
 		l.backend = healthy.when(verdict, before(time.Minute))
@@ -214,7 +214,7 @@ func TestConcurrencyBacksOffAndRegrows(t *testing.T) {
 }
 
 func TestLateSuccessDoesNotEndAnOutage(t *testing.T) {
-	eachVerdict(t, failures, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, failures, func(t *testing.T, verdict reply.Verdict) {
 		l := newLane(t, settings(false))
 		l.add(2, 1)
 		l.latency = func() time.Duration { return roundTrip * time.Duration(1+len(l.requests)%2) }

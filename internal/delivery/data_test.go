@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
-func unclear(v destination.Verdict) bool {
-	return v == destination.Failed || v == destination.Exhausted
+func unclear(v reply.Verdict) bool {
+	return v == reply.Failed || v == reply.Exhausted
 }
 
 // longestWait returns the longest that a delivered item was queued, from the given one on.
@@ -33,7 +33,7 @@ func TestOneBadItem(t *testing.T) {
 		"last":   func(items int) int { return items - 1 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachCase(t, refusals, func(t *testing.T, l *lane, verdict destination.Verdict, ld load) {
+			eachCase(t, refusals, func(t *testing.T, l *lane, verdict reply.Verdict, ld load) {
 				bad := place(ld.batches * ld.items)
 				l.backend = healthy.when(verdict, holding(bad))
 				l.run(20 * time.Minute)
@@ -46,7 +46,7 @@ func TestOneBadItem(t *testing.T) {
 				l.stream(1, time.Second, 3*time.Minute)
 				l.drain(4 * time.Minute)
 				assert.Equal(t, givenUp, l.items[bad].fate)
-				assert.LessOrEqual(t, l.counts[givenUp], pick(verdict == destination.TooLarge, 1, leafItems))
+				assert.LessOrEqual(t, l.counts[givenUp], pick(verdict == reply.TooLarge, 1, leafItems))
 				assert.LessOrEqual(t, l.longestWait(later), 31*time.Second)
 				l.requireOrder()
 			})
@@ -55,7 +55,7 @@ func TestOneBadItem(t *testing.T) {
 }
 
 func TestBadItemBarelyDelaysTheRest(t *testing.T) {
-	eachVerdict(t, refusals, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, refusals, func(t *testing.T, verdict reply.Verdict) {
 		eachOrder(t, func(t *testing.T, l *lane) {
 			const bad = 5*fullBatch + 17
 			patient := l.set.Strict && unclear(verdict)
@@ -76,7 +76,7 @@ func TestBadItemBarelyDelaysTheRest(t *testing.T) {
 func TestEachStrikeNeedsItsOwnWitness(t *testing.T) {
 	eachOrder(t, func(t *testing.T, l *lane) {
 		l.stream(1, 2*time.Minute, 18*time.Minute) // the bad item, and eight witnesses
-		l.backend = healthy.when(destination.Failed, holding(0))
+		l.backend = healthy.when(reply.Failed, holding(0))
 		l.run(time.Hour)
 		assert.Equal(t, 8, l.counts[delivered])
 		assert.Zero(t, l.counts[givenUp])
@@ -89,7 +89,7 @@ func TestEachStrikeNeedsItsOwnWitness(t *testing.T) {
 }
 
 func TestBadItemInEveryBatch(t *testing.T) {
-	eachVerdict(t, refusals, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, refusals, func(t *testing.T, verdict reply.Verdict) {
 		eachOrder(t, func(t *testing.T, l *lane) {
 			l.stream(fullBatch, 2*time.Second, 10*time.Minute)
 			l.backend = healthy.when(verdict, func(r request) bool { return r.has(r.lo/fullBatch*fullBatch + 40) })
@@ -101,7 +101,7 @@ func TestBadItemInEveryBatch(t *testing.T) {
 }
 
 func TestBadItemBehindAnOutage(t *testing.T) {
-	eachCase(t, refusals, func(t *testing.T, l *lane, verdict destination.Verdict, ld load) {
+	eachCase(t, refusals, func(t *testing.T, l *lane, verdict reply.Verdict, ld load) {
 		l.backend = healthy.when(verdict, holding(ld.batches*ld.items/3)).when(verdict, before(outage))
 		l.run(20 * time.Minute)
 		assert.LessOrEqual(t, len(l.items)-l.counts[delivered], leafItems)
@@ -111,7 +111,7 @@ func TestBadItemBehindAnOutage(t *testing.T) {
 
 // The oldest piece leads every round, so here the rest must be found again in another way.
 func TestBadItemAheadOfAnOutage(t *testing.T) {
-	eachCase(t, refusals, func(t *testing.T, l *lane, verdict destination.Verdict, _ load) {
+	eachCase(t, refusals, func(t *testing.T, l *lane, verdict reply.Verdict, _ load) {
 		l.backend = healthy.when(verdict, holding(0)).when(verdict, before(outage))
 		l.run(20 * time.Minute)
 		assert.LessOrEqual(t, len(l.items)-l.counts[delivered], leafItems)
@@ -123,7 +123,7 @@ func TestBadItemBehindARateLimit(t *testing.T) {
 	eachOrder(t, func(t *testing.T, l *lane) {
 		l.add(20, 1)
 		last := -time.Second
-		l.backend = healthy.when(destination.Invalid, holding(3)).when(destination.Unavailable, func(r request) bool {
+		l.backend = healthy.when(reply.Invalid, holding(3)).when(reply.Unavailable, func(r request) bool {
 			if r.at-last < time.Second/2 {
 				return true
 			}
@@ -138,7 +138,7 @@ func TestBadItemBehindARateLimit(t *testing.T) {
 
 func TestLongBadRun(t *testing.T) {
 	const run, items = 10_000, 1
-	eachVerdict(t, []destination.Verdict{destination.Invalid, destination.Failed}, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, []reply.Verdict{reply.Invalid, reply.Failed}, func(t *testing.T, verdict reply.Verdict) {
 		search := pick(unclear(verdict), 80*time.Minute, 6*time.Minute)
 		begin := func(l *lane) {
 			l.add(run, items)
@@ -182,9 +182,9 @@ func TestBadRunOfFullBatches(t *testing.T) {
 	const run = 100 * fullBatch
 	old := func(r request) bool { return r.lo < run }
 	for name, b := range map[string]backend{
-		"invalid":             healthy.when(destination.Invalid, old),
-		"failed":              healthy.when(destination.Failed, old),
-		"behind a size limit": healthy.when(destination.Invalid, old).when(destination.TooLarge, over(96*kib)),
+		"invalid":             healthy.when(reply.Invalid, old),
+		"failed":              healthy.when(reply.Failed, old),
+		"behind a size limit": healthy.when(reply.Invalid, old).when(reply.TooLarge, over(96*kib)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachOrder(t, func(t *testing.T, l *lane) {
@@ -201,12 +201,12 @@ func TestBadRunOfFullBatches(t *testing.T) {
 }
 
 func TestBadRunOnAFlakyBackend(t *testing.T) {
-	eachVerdict(t, []destination.Verdict{destination.Unavailable, destination.Failed}, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, []reply.Verdict{reply.Unavailable, reply.Failed}, func(t *testing.T, verdict reply.Verdict) {
 		eachOrder(t, func(t *testing.T, l *lane) {
 			random := rand.New(rand.NewPCG(1, 2))
 			l.add(1000, 1)
 			l.stream(1, time.Second, 20*time.Minute)
-			l.backend = healthy.when(destination.Invalid, func(r request) bool { return r.lo < 1000 }).
+			l.backend = healthy.when(reply.Invalid, func(r request) bool { return r.lo < 1000 }).
 				when(verdict, func(request) bool { return random.IntN(20) == 0 })
 			l.drain(21 * time.Minute)
 			assert.Equal(t, 1000, l.counts[givenUp])
@@ -220,7 +220,7 @@ func TestBadRunAheadOfFlawedBatches(t *testing.T) {
 	eachOrder(t, func(t *testing.T, l *lane) {
 		l.add(20, fullBatch)
 		l.stream(fullBatch, time.Second, 5*time.Minute)
-		l.backend = healthy.when(destination.Invalid, func(r request) bool { return r.lo < 20*fullBatch || r.lo%fullBatch == 0 })
+		l.backend = healthy.when(reply.Invalid, func(r request) bool { return r.lo < 20*fullBatch || r.lo%fullBatch == 0 })
 		l.drain(6 * time.Minute)
 		assert.Equal(t, 300*(fullBatch-leafItems), l.counts[delivered])
 	})
@@ -230,7 +230,7 @@ func TestBadRunAheadOfFlawedBatches(t *testing.T) {
 func TestOneSuccessInAnOutageCostsLittle(t *testing.T) {
 	eachOrder(t, func(t *testing.T, l *lane) {
 		l.add(2000, 1)
-		l.backend = healthy.when(destination.Invalid, func(r request) bool { return r.at < outage && !r.has(1000) })
+		l.backend = healthy.when(reply.Invalid, func(r request) bool { return r.at < outage && !r.has(1000) })
 		l.drain(time.Hour)
 		assert.LessOrEqual(t, l.counts[givenUp], senders)
 	})
@@ -240,7 +240,7 @@ func TestBadRunWithNowhereToSetAside(t *testing.T) {
 	eachOrder(t, func(t *testing.T, l *lane) {
 		l.noDisk = true
 		l.add(400, 2)
-		l.backend = healthy.when(destination.Invalid, func(r request) bool { return r.lo < 600 })
+		l.backend = healthy.when(reply.Invalid, func(r request) bool { return r.lo < 600 })
 		l.drain(time.Minute)
 		assert.Equal(t, 600, l.counts[givenUp])
 		l.requireOrder()
@@ -248,7 +248,7 @@ func TestBadRunWithNowhereToSetAside(t *testing.T) {
 }
 
 func TestIndivisibleBatches(t *testing.T) {
-	eachVerdict(t, refusals, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, refusals, func(t *testing.T, verdict reply.Verdict) {
 		for _, strict := range []bool{true, false} {
 			set := settings(strict)
 			set.Divisible = false
@@ -272,7 +272,7 @@ func over(limit int) func(request) bool { return func(r request) bool { return r
 
 func TestSizeLimit(t *testing.T) {
 	for _, limit := range []int{64 * kib, 96 * kib, 1000 * kib} {
-		eachCase(t, slices.Concat(refusals, []destination.Verdict{destination.TimedOut}), func(t *testing.T, l *lane, verdict destination.Verdict, ld load) {
+		eachCase(t, slices.Concat(refusals, []reply.Verdict{reply.TimedOut}), func(t *testing.T, l *lane, verdict reply.Verdict, ld load) {
 			l.backend = healthy.when(verdict, over(limit))
 			l.requireAllDelivered(time.Hour)
 			// A lesson lasts 256 requests or a minute, and all senders may find out together that it still holds.
@@ -290,7 +290,7 @@ func TestSizeLimit(t *testing.T) {
 }
 
 func TestExplicitSizeLimitMayBeTiny(t *testing.T) {
-	eachCase(t, []destination.Verdict{destination.TooLarge}, func(t *testing.T, l *lane, verdict destination.Verdict, _ load) {
+	eachCase(t, []reply.Verdict{reply.TooLarge}, func(t *testing.T, l *lane, verdict reply.Verdict, _ load) {
 		l.backend = healthy.when(verdict, over(itemSize))
 		l.requireAllDelivered(time.Hour)
 		assert.LessOrEqual(t, l.BatchSize(), 2*itemSize)

@@ -11,8 +11,8 @@ import (
 	"go.opentelemetry.io/collector/config/configretry"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 const (
@@ -41,7 +41,7 @@ type request struct {
 	alongside    int // other requests in flight
 
 	piece   *piece
-	outcome destination.Outcome
+	outcome reply.Outcome
 	replyAt time.Duration
 	step    int
 	witness int // the lane's, when it was sent
@@ -49,7 +49,7 @@ type request struct {
 
 func (r request) has(id int) bool { return r.lo <= id && id < r.hi }
 
-type backend func(request) destination.Outcome
+type backend func(request) reply.Outcome
 
 type fate uint8
 
@@ -260,7 +260,7 @@ func (l *lane) finish(r request) {
 		l.witness = max(l.witness, r.step)
 		for id := batch + d.Lo; id < batch+d.Hi; id++ {
 			left := func(left otlpwire.Range) bool { return left.Lo <= id-r.lo && id-r.lo < left.Hi }
-			taken := verdict == destination.Delivered || len(r.outcome.Remaining) > 0 && !slices.ContainsFunc(r.outcome.Remaining, left)
+			taken := verdict == reply.Delivered || len(r.outcome.Remaining) > 0 && !slices.ContainsFunc(r.outcome.Remaining, left)
 			if !r.has(id) || !taken {
 				l.t.Fatalf("item %d counts as delivered, but the backend did not take it", id)
 			}
@@ -330,24 +330,24 @@ func (l *lane) count(match func(request) bool) (n int) {
 	return n
 }
 
-func failed(r request) bool { return r.outcome.Verdict != destination.Delivered }
+func failed(r request) bool { return r.outcome.Verdict != reply.Delivered }
 
 var (
-	refusals = []destination.Verdict{destination.Invalid, destination.Failed, destination.TooLarge, destination.Exhausted}
-	failures = append([]destination.Verdict{destination.Unavailable, destination.TimedOut}, refusals...)
-	names    = map[destination.Verdict]string{
-		destination.Unavailable: "unavailable", destination.TimedOut: "timed out", destination.TooLarge: "too large",
-		destination.Exhausted: "exhausted", destination.Invalid: "invalid", destination.Failed: "failed",
+	refusals = []reply.Verdict{reply.Invalid, reply.Failed, reply.TooLarge, reply.Exhausted}
+	failures = append([]reply.Verdict{reply.Unavailable, reply.TimedOut}, refusals...)
+	names    = map[reply.Verdict]string{
+		reply.Unavailable: "unavailable", reply.TimedOut: "timed out", reply.TooLarge: "too large",
+		reply.Exhausted: "exhausted", reply.Invalid: "invalid", reply.Failed: "failed",
 	}
 )
 
-var healthy backend = func(request) destination.Outcome { return destination.Outcome{} }
+var healthy backend = func(request) reply.Outcome { return reply.Outcome{} }
 
 // when returns a backend that gives the verdict to matching requests, and leaves the others to b.
-func (b backend) when(verdict destination.Verdict, match func(request) bool) backend {
-	return func(r request) destination.Outcome {
+func (b backend) when(verdict reply.Verdict, match func(request) bool) backend {
+	return func(r request) reply.Outcome {
 		if match(r) {
-			return destination.Outcome{Verdict: verdict}
+			return reply.Outcome{Verdict: verdict}
 		}
 		return b(r)
 	}
@@ -374,7 +374,7 @@ func eachOrder(t *testing.T, test func(*testing.T, *lane)) {
 	t.Run("concurrent", func(t *testing.T) { test(t, newLane(t, settings(false))) })
 }
 
-func eachVerdict(t *testing.T, verdicts []destination.Verdict, test func(*testing.T, destination.Verdict)) {
+func eachVerdict(t *testing.T, verdicts []reply.Verdict, test func(*testing.T, reply.Verdict)) {
 	for _, verdict := range verdicts {
 		t.Run(names[verdict], func(t *testing.T) { test(t, verdict) })
 	}
@@ -395,7 +395,7 @@ var loads = map[string]load{
 }
 
 // eachCase runs a test for each verdict, under each load and order.
-func eachCase(t *testing.T, verdicts []destination.Verdict, test func(*testing.T, *lane, destination.Verdict, load)) {
+func eachCase(t *testing.T, verdicts []reply.Verdict, test func(*testing.T, *lane, reply.Verdict, load)) {
 	for _, verdict := range verdicts {
 		for name, ld := range loads {
 			t.Run(fmt.Sprintf("%s/%s", names[verdict], name), func(t *testing.T) {

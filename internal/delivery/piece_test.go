@@ -7,19 +7,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 func TestPartialFailureRetriesOnlyTheRest(t *testing.T) {
-	eachVerdict(t, failures, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, failures, func(t *testing.T, verdict reply.Verdict) {
 		eachOrder(t, func(t *testing.T, l *lane) {
 			l.add(1, 10)
-			l.backend = func(r request) destination.Outcome {
+			l.backend = func(r request) reply.Outcome {
 				if r.at > 0 {
-					return destination.Outcome{}
+					return reply.Outcome{}
 				}
-				return destination.Outcome{Verdict: verdict, Remaining: []otlpwire.Range{{Lo: 2, Hi: 4}, {Lo: 7, Hi: 8}}}
+				return reply.Outcome{Verdict: verdict, Remaining: []otlpwire.Range{{Lo: 2, Hi: 4}, {Lo: 7, Hi: 8}}}
 			}
 			l.drain(2 * time.Second)
 			assert.Equal(t, []int{0, 1, 4, 5, 6, 8, 9, 2, 3, 7}, l.order)
@@ -30,11 +30,11 @@ func TestPartialFailureRetriesOnlyTheRest(t *testing.T) {
 func TestPartialFailuresAreProgress(t *testing.T) {
 	eachOrder(t, func(_ *testing.T, l *lane) {
 		l.add(1, 60)
-		l.backend = func(r request) destination.Outcome {
+		l.backend = func(r request) reply.Outcome {
 			if r.hi-r.lo == 1 {
-				return destination.Outcome{}
+				return reply.Outcome{}
 			}
-			return destination.Outcome{Verdict: destination.Unavailable, Remaining: []otlpwire.Range{{Lo: 1, Hi: r.hi - r.lo}}}
+			return reply.Outcome{Verdict: reply.Unavailable, Remaining: []otlpwire.Range{{Lo: 1, Hi: r.hi - r.lo}}}
 		}
 		l.requireAllDelivered(61 * time.Second) // the backoff does not grow
 	})
@@ -56,8 +56,8 @@ func TestSenselessRemaindersRetryEverything(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l := newLane(t, settings(true))
 			l.add(1, 600)
-			l.backend = func(request) destination.Outcome {
-				return destination.Outcome{Verdict: destination.Unavailable, Remaining: remaining}
+			l.backend = func(request) reply.Outcome {
+				return reply.Outcome{Verdict: reply.Unavailable, Remaining: remaining}
 			}
 			l.run(time.Minute)
 			assert.Empty(t, l.order)
@@ -89,7 +89,7 @@ func TestReturnAndCut(t *testing.T) {
 }
 
 func TestCuttingAllRefusedDataFreesTheLane(t *testing.T) {
-	eachVerdict(t, failures, func(t *testing.T, verdict destination.Verdict) {
+	eachVerdict(t, failures, func(t *testing.T, verdict reply.Verdict) {
 		eachOrder(t, func(_ *testing.T, l *lane) {
 			l.add(200, 2)
 			l.backend = healthy.when(verdict, always)

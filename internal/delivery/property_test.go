@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 var seeds = flag.Int("seeds", 100, "how many random histories to run")
@@ -83,7 +83,7 @@ func randomBackend(random *rand.Rand, items int) backend {
 		case 4:
 			b = b.when(verdict, over(itemSize<<(n%6)))
 		case 5:
-			b = func(r request) destination.Outcome {
+			b = func(r request) reply.Outcome {
 				out := rest(r)
 				if failed(request{outcome: out}) {
 					out.RetryAfter = time.Duration(random.IntN(10)) * time.Second
@@ -91,9 +91,9 @@ func randomBackend(random *rand.Rand, items int) backend {
 				return out
 			}
 		default:
-			b = func(r request) destination.Outcome {
+			b = func(r request) reply.Outcome {
 				if lo := random.IntN(3 * (r.hi - r.lo)); lo < r.hi-r.lo {
-					return destination.Outcome{Verdict: verdict, Remaining: []otlpwire.Range{{Lo: lo, Hi: lo + 1 + random.IntN(r.hi-r.lo-lo)}}}
+					return reply.Outcome{Verdict: verdict, Remaining: []otlpwire.Range{{Lo: lo, Hi: lo + 1 + random.IntN(r.hi-r.lo-lo)}}}
 				}
 				return rest(r)
 			}

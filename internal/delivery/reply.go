@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 const (
@@ -28,10 +28,10 @@ type Result struct {
 }
 
 // Finish ends an attempt whose request had the given size before compression.
-func (w *Window[B]) Finish(p *Piece[B], size int, out destination.Outcome, now time.Time) Result {
+func (w *Window[B]) Finish(p *Piece[B], size int, out reply.Outcome, now time.Time) Result {
 	w.sending--
 	p.sending, p.Size = false, size
-	if out.Verdict == destination.Delivered {
+	if out.Verdict == reply.Delivered {
 		w.succeed(p, now)
 		return Result{Delivered: []otlpwire.Range{p.Range}}
 	}
@@ -41,7 +41,7 @@ func (w *Window[B]) Finish(p *Piece[B], size int, out destination.Outcome, now t
 	if len(delivered) > 0 {
 		w.bearWitness(p)
 	}
-	backendsFault := out.Verdict == destination.Unavailable || out.Verdict == destination.TimedOut
+	backendsFault := out.Verdict == reply.Unavailable || out.Verdict == reply.TimedOut
 	if backendsFault || out.RetryAfter > 0 {
 		w.pause(p, out.RetryAfter, now)
 	} else {
@@ -55,7 +55,7 @@ func (w *Window[B]) Finish(p *Piece[B], size int, out destination.Outcome, now t
 		result.Delivered = delivered
 	case !backendsFault:
 		result.GivenUp = w.refuse(p, out.Verdict, again, now)
-	case out.Verdict == destination.TimedOut && again && p.Size > leafSize && w.divisible(p):
+	case out.Verdict == reply.TimedOut && again && p.Size > leafSize && w.divisible(p):
 		w.bisect(p)
 	}
 	return result
@@ -124,20 +124,20 @@ func (w *Window[B]) pause(p *Piece[B], asked time.Duration, now time.Time) {
 }
 
 // refuse handles a reply that may be about the piece itself, and reports whether it is given up.
-func (w *Window[B]) refuse(p *Piece[B], verdict destination.Verdict, again bool, now time.Time) bool {
+func (w *Window[B]) refuse(p *Piece[B], verdict reply.Verdict, again bool, now time.Time) bool {
 	if p.strikes == 0 {
 		w.fail()
 		p.strikes = 1
 	}
-	witnessed, tooLarge := p.witnessed, verdict == destination.TooLarge
+	witnessed, tooLarge := p.witnessed, verdict == reply.TooLarge
 	if !witnessed {
 		p.refusedAt = w.tick
 	}
-	blamesData := tooLarge || verdict == destination.Invalid
+	blamesData := tooLarge || verdict == reply.Invalid
 	patient := !blamesData && w.patient()
 
 	switch divisible := w.divisible(p) && (tooLarge || p.Size > leafSize); {
-	case divisible && (witnessed || (again || verdict != destination.Failed) && w.worthHalving(p, tooLarge)):
+	case divisible && (witnessed || (again || verdict != reply.Failed) && w.worthHalving(p, tooLarge)):
 		if patient {
 			p.strikes = 0 // or one half would be the other's witness, and end its patience
 		}

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 const (
@@ -98,7 +99,7 @@ func TestShutdownWithoutStart(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, d.Shutdown(t.Context()))
 		require.NoError(t, d.Shutdown(t.Context()))
-		assert.Equal(t, Unavailable, send(t, d, nil).Verdict)
+		assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
 	}
 }
 

@@ -19,6 +19,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // grpcDestination speaks OTLP/gRPC.
@@ -88,10 +90,10 @@ func (d *grpcDestination) Shutdown(context.Context) error {
 	return nil
 }
 
-func (d *grpcDestination) Send(ctx context.Context, req Request) Outcome {
+func (d *grpcDestination) Send(ctx context.Context, req Request) reply.Outcome {
 	conn, err := d.channel.acquire()
 	if err != nil {
-		return Outcome{Verdict: Unavailable, Reason: d.secrets.reason("not sent", err.Error())}
+		return reply.Outcome{Verdict: reply.Unavailable, Reason: d.secrets.reason("not sent", err.Error())}
 	}
 	defer conn.release()
 
@@ -116,12 +118,12 @@ func (d *grpcDestination) Send(ctx context.Context, req Request) Outcome {
 	switch {
 	case server.Addr == nil:
 		// No stream was opened, so the status is from the dialer or an extension, whatever its code.
-		return Outcome{Verdict: Unavailable, Reason: hidden.reason("not sent", st.Message())}
+		return reply.Outcome{Verdict: reply.Unavailable, Reason: hidden.reason("not sent", st.Message())}
 	case pastDeadline(ctx):
-		return Outcome{Verdict: TimedOut, Reason: hidden.reason("no reply in time", st.Message())}
+		return reply.Outcome{Verdict: reply.TimedOut, Reason: hidden.reason("no reply in time", st.Message())}
 	}
 	pause, _ := retryInfo(st)
-	return Outcome{
+	return reply.Outcome{
 		Verdict:    grpcVerdict(st),
 		Reason:     hidden.reason("gRPC "+code.Code(st.Proto().GetCode()).String(), st.Message()),
 		RetryAfter: pause,

@@ -30,12 +30,12 @@ func (c rawCodec) Marshal(call any) (mem.BufferSlice, error) {
 }
 
 func (rawCodec) Unmarshal(data mem.BufferSlice, call any) error {
-	reply, err := parseProtoResponse(data.Materialize())
+	partial, err := parseProtoResponse(data.Materialize())
 	if err != nil {
 		// The status decides whether the data was taken; failing here would send it again for ever.
-		reply.message = "the reply is not an OTLP response"
+		partial.message = "the reply is not an OTLP response"
 	}
-	call.(*grpcCall).reply = reply
+	call.(*grpcCall).reply = partial
 	return nil
 }
 

@@ -32,6 +32,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // grpcBackend takes any method, and remembers the last call.
@@ -149,7 +150,7 @@ func TestGRPCSendsEverySignalInEveryCompression(t *testing.T) {
 			t.Run(compression+"/"+signal.String(), func(t *testing.T) {
 				raw := bytes.Repeat(sample(signal), 300) // several chunks
 				req := requestFor(d, signal, raw)
-				require.Equal(t, Outcome{}, d.Send(t.Context(), req))
+				require.Equal(t, reply.Outcome{}, d.Send(t.Context(), req))
 
 				got := backend.receipt()
 				assert.Equal(t, raw, got.body)
@@ -171,34 +172,34 @@ func TestGRPCSendsEverySignalInEveryCompression(t *testing.T) {
 func TestGRPCVerdicts(t *testing.T) {
 	for _, c := range []struct {
 		status  *status.Status
-		verdict Verdict
+		verdict reply.Verdict
 		pause   time.Duration
 	}{
-		{status.New(codes.Unavailable, ""), Unavailable, 0},
-		{status.New(codes.Canceled, ""), Unavailable, 0},
-		{status.New(codes.DeadlineExceeded, "its own"), Unavailable, 0},
-		{status.New(codes.Aborted, ""), Unavailable, 0},
-		{status.New(codes.OutOfRange, ""), Unavailable, 0},
-		{status.New(codes.DataLoss, ""), Unavailable, 0},
-		{status.New(codes.Unauthenticated, ""), Unavailable, 0},
-		{status.New(codes.Unimplemented, ""), Unavailable, 0},
-		{status.New(codes.NotFound, ""), Unavailable, 0},
-		{status.New(codes.Unknown, "unexpected HTTP status code received from server: 302 (Found)"), Unavailable, 0},
-		{withRetryInfo(t, codes.Unavailable, 3*time.Second), Unavailable, 3 * time.Second},
-		{withRetryInfo(t, codes.ResourceExhausted, 0), Unavailable, 0},
-		{withRetryInfo(t, codes.ResourceExhausted, -time.Second), Unavailable, 0},
-		{withRetryInfo(t, codes.ResourceExhausted, 1000*time.Hour), Unavailable, maxRetryAfter},
-		{status.New(codes.ResourceExhausted, "quota"), Exhausted, 0},
-		{status.New(codes.ResourceExhausted, "Decompressed gRPC message exceeds maximum size 4194304"), TooLarge, 0},
-		{status.New(codes.ResourceExhausted, "SERVER: Received message larger than max (5000000 vs. 4194304)"), TooLarge, 0},
-		{status.New(codes.ResourceExhausted, "Received message exceeds the maximum configured message size."), TooLarge, 0},
-		{status.New(codes.OutOfRange, "Error, decoded message length too large: found 5000000 bytes"), TooLarge, 0},
-		{status.New(codes.Unknown, "unexpected HTTP status code received from server: 413"), TooLarge, 0},
-		{status.New(codes.InvalidArgument, "timestamp too large"), Invalid, 0},
-		{status.New(codes.Internal, ""), Failed, 0},
-		{status.New(codes.PermissionDenied, ""), Failed, 0},
-		{status.New(codes.FailedPrecondition, "TRACE_TOO_LARGE"), Failed, 0},
-		{status.New(99, ""), Failed, 0},
+		{status.New(codes.Unavailable, ""), reply.Unavailable, 0},
+		{status.New(codes.Canceled, ""), reply.Unavailable, 0},
+		{status.New(codes.DeadlineExceeded, "its own"), reply.Unavailable, 0},
+		{status.New(codes.Aborted, ""), reply.Unavailable, 0},
+		{status.New(codes.OutOfRange, ""), reply.Unavailable, 0},
+		{status.New(codes.DataLoss, ""), reply.Unavailable, 0},
+		{status.New(codes.Unauthenticated, ""), reply.Unavailable, 0},
+		{status.New(codes.Unimplemented, ""), reply.Unavailable, 0},
+		{status.New(codes.NotFound, ""), reply.Unavailable, 0},
+		{status.New(codes.Unknown, "unexpected HTTP status code received from server: 302 (Found)"), reply.Unavailable, 0},
+		{withRetryInfo(t, codes.Unavailable, 3*time.Second), reply.Unavailable, 3 * time.Second},
+		{withRetryInfo(t, codes.ResourceExhausted, 0), reply.Unavailable, 0},
+		{withRetryInfo(t, codes.ResourceExhausted, -time.Second), reply.Unavailable, 0},
+		{withRetryInfo(t, codes.ResourceExhausted, 1000*time.Hour), reply.Unavailable, maxRetryAfter},
+		{status.New(codes.ResourceExhausted, "quota"), reply.Exhausted, 0},
+		{status.New(codes.ResourceExhausted, "Decompressed gRPC message exceeds maximum size 4194304"), reply.TooLarge, 0},
+		{status.New(codes.ResourceExhausted, "SERVER: Received message larger than max (5000000 vs. 4194304)"), reply.TooLarge, 0},
+		{status.New(codes.ResourceExhausted, "Received message exceeds the maximum configured message size."), reply.TooLarge, 0},
+		{status.New(codes.OutOfRange, "Error, decoded message length too large: found 5000000 bytes"), reply.TooLarge, 0},
+		{status.New(codes.Unknown, "unexpected HTTP status code received from server: 413"), reply.TooLarge, 0},
+		{status.New(codes.InvalidArgument, "timestamp too large"), reply.Invalid, 0},
+		{status.New(codes.Internal, ""), reply.Failed, 0},
+		{status.New(codes.PermissionDenied, ""), reply.Failed, 0},
+		{status.New(codes.FailedPrecondition, "TRACE_TOO_LARGE"), reply.Failed, 0},
+		{status.New(99, ""), reply.Failed, 0},
 	} {
 		t.Run(c.status.String(), func(t *testing.T) {
 			got := send(t, start(t, serveGRPC(t, anyPort, refuse(c.status.Err())).config(), testHost{}), nil)
@@ -216,13 +217,13 @@ func TestGRPCServerSizeLimit(t *testing.T) {
 		d := start(t, backend.config("compression", compression), testHost{})
 		body := requestFor(d, otlpwire.Logs, bytes.Repeat(sample(otlpwire.Logs), 4000))
 		got := d.Send(t.Context(), body)
-		assert.Equal(t, TooLarge, got.Verdict, "%s: %s", compression, got.Reason)
+		assert.Equal(t, reply.TooLarge, got.Verdict, "%s: %s", compression, got.Reason)
 		clear(body.Body) // The race detector objects if the transport still reads it.
 	}
 }
 
 func TestGRPCPartialSuccess(t *testing.T) {
-	for response, want := range map[string]Outcome{
+	for response, want := range map[string]reply.Outcome{
 		string(partialResponse(0, "")):        {},
 		string(partialResponse(-1, "")):       {},
 		string(partialResponse(3, "too old")): {Rejected: 3, Reason: "partial success, 3 rejected: too old"},
@@ -244,15 +245,15 @@ func TestGRPCTimeouts(t *testing.T) {
 		return nil, ctx.Err()
 	})
 	d := start(t, backend.config("wait_for_ready", true), testHost{})
-	require.Equal(t, Outcome{}, send(t, d, nil))
-	assert.Equal(t, TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) Outcome {
+	require.Equal(t, reply.Outcome{}, send(t, d, nil))
+	assert.Equal(t, reply.TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) reply.Outcome {
 		return sendWithin(t, d, limit, headers)
 	}).Verdict)
 
 	backend.Stop()
 	awaitFailure(t, d.(*grpcDestination).channel.conn) // until then a call can still open a stream
 	got := sendWithin(t, d, 200*time.Millisecond, nil)
-	assert.Equal(t, Unavailable, got.Verdict, "waiting for a connection says nothing of the request's size")
+	assert.Equal(t, reply.Unavailable, got.Verdict, "waiting for a connection says nothing of the request's size")
 }
 
 // awaitFailure waits until conn is in gRPC's backoff. Calls can fail a moment before it says so.
@@ -265,13 +266,13 @@ func TestGRPCFirstSendAfterAnOutageArrives(t *testing.T) {
 		backend := serveGRPC(t, anyPort, accept)
 		d := start(t, backend.config("balancer_name", balancer), testHost{})
 		for range 3 {
-			require.Equal(t, Outcome{}, send(t, d, nil))
+			require.Equal(t, reply.Outcome{}, send(t, d, nil))
 			backend.Stop()
 			var senders sync.WaitGroup
 			for range 8 {
 				senders.Go(func() {
 					for range 3 {
-						assert.Equal(t, Unavailable, send(t, d, nil).Verdict)
+						assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
 					}
 				})
 			}
@@ -290,16 +291,16 @@ func TestGRPCRedialSparesCallsInFlight(t *testing.T) {
 		return nil, nil
 	})
 	d := start(t, backend.config(), testHost{})
-	first := make(chan Outcome)
+	first := make(chan reply.Outcome)
 	go func() { first <- send(t, d, nil) }()
 	<-arrived
 	go backend.GracefulStop()
 
 	old := d.(*grpcDestination).channel.conn
 	awaitFailure(t, old)
-	assert.Equal(t, Unavailable, send(t, d, nil).Verdict)
+	assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
 	close(answer)
-	assert.Equal(t, Outcome{}, <-first)
+	assert.Equal(t, reply.Outcome{}, <-first)
 	assert.Equal(t, connectivity.Shutdown, old.GetState())
 }
 
@@ -311,22 +312,22 @@ func TestGRPCBalancesOverAddresses(t *testing.T) {
 
 	d := start(t, a.config("endpoint", "pair:///backends:4317"), testHost{})
 	assert.Eventually(t, func() bool {
-		return send(t, d, nil).Verdict == Delivered && a.receipt().calls > 0 && b.receipt().calls > 0
+		return send(t, d, nil).Verdict == reply.Delivered && a.receipt().calls > 0 && b.receipt().calls > 0
 	}, patience, time.Millisecond)
 }
 
 func TestGRPCMutualTLS(t *testing.T) {
 	server, client := mutualTLS(t)
 	backend := serveGRPC(t, anyPort, accept, grpc.Creds(credentials.NewTLS(server)))
-	assert.Equal(t, Outcome{}, send(t, start(t, backend.config("tls", client), testHost{}), nil))
-	assert.Equal(t, Unavailable, send(t, start(t, backend.config("tls", keys{"ca_pem": client["ca_pem"]}), testHost{}), nil).Verdict)
+	assert.Equal(t, reply.Outcome{}, send(t, start(t, backend.config("tls", client), testHost{}), nil))
+	assert.Equal(t, reply.Unavailable, send(t, start(t, backend.config("tls", keys{"ca_pem": client["ca_pem"]}), testHost{}), nil).Verdict)
 }
 
 func TestGRPCHeaders(t *testing.T) {
 	backend := serveGRPC(t, anyPort, accept)
 	d := start(t, backend.config("headers", keys{"Region": "configured"}, "user_agent", "mine"), testHost{})
 	long := strings.Repeat("t", 4096)
-	require.Equal(t, Outcome{}, send(t, d, map[string][]string{
+	require.Equal(t, reply.Outcome{}, send(t, d, map[string][]string{
 		"tenant": {"a", long}, "region": {"lane"}, "odd": {"é\r\nx: y"}, "raw-bin": {"\n\xff"}, "grpc-timeout": {"1n"},
 	}))
 	header := backend.receipt().header
@@ -342,7 +343,7 @@ func TestGRPCAuth(t *testing.T) {
 	config := backend.config("auth", keys{"authenticator": "auth"})
 
 	got := send(t, start(t, config, testHost{auth: testAuth{}}), map[string][]string{"tenant": {"a"}, "one": {"1"}, "two": {"1", "2"}})
-	assert.Equal(t, Outcome{Verdict: Unavailable, Reason: "gRPC UNAUTHENTICATED: unknown key [REDACTED]"}, got)
+	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "gRPC UNAUTHENTICATED: unknown key [REDACTED]"}, got)
 	header := backend.receipt().header
 	assert.Equal(t, []string{authToken}, header["x-token"])
 	assert.Equal(t, []string{"org-a"}, header["tenant"], "once, and the extension's")
@@ -350,7 +351,7 @@ func TestGRPCAuth(t *testing.T) {
 	assert.Equal(t, []string{"1", "2"}, header["two"])
 
 	broken := testAuth{err: status.Error(codes.Internal, "no token")}
-	assert.Equal(t, Outcome{Verdict: Unavailable, Reason: "not sent: no token"}, send(t, start(t, config, testHost{auth: broken}), nil))
+	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "not sent: no token"}, send(t, start(t, config, testHost{auth: broken}), nil))
 
 	_, err := tryStart(t, config, testSettings(), testHost{})
 	assert.ErrorContains(t, err, "grpc::auth")
@@ -367,7 +368,7 @@ func BenchmarkGRPCSend(b *testing.B) {
 			b.SetBytes(int64(size))
 			b.ReportAllocs()
 			for b.Loop() {
-				if got := d.Send(b.Context(), req); got.Verdict != Delivered {
+				if got := d.Send(b.Context(), req); got.Verdict != reply.Delivered {
 					b.Fatal(got.Reason)
 				}
 			}

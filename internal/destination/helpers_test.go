@@ -25,6 +25,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -107,13 +108,13 @@ func requestFor(d Destination, signal otlpwire.Signal, raw []byte) Request {
 	return Request{Signal: signal, Body: wire.Compress(otlpwire.Logs, raw)} // as logs, whose bytes stay in order
 }
 
-func send(t *testing.T, d Destination, metadata map[string][]string) Outcome {
+func send(t *testing.T, d Destination, metadata map[string][]string) reply.Outcome {
 	req := requestFor(d, otlpwire.Traces, sample(otlpwire.Traces))
 	req.Metadata = metadata
 	return d.Send(t.Context(), req)
 }
 
-func sendWithin(t *testing.T, d Destination, limit time.Duration, metadata map[string][]string) Outcome {
+func sendWithin(t *testing.T, d Destination, limit time.Duration, metadata map[string][]string) reply.Outcome {
 	req := requestFor(d, otlpwire.Traces, sample(otlpwire.Traces))
 	req.Metadata = metadata
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
@@ -131,7 +132,7 @@ type silence struct {
 
 // outcome returns what became of a request that reached the backend. On a busy machine a short limit can run out
 // before the request has left, which is not a timeout, so the limit doubles until one gets there.
-func (s *silence) outcome(t *testing.T, attempt func(limit time.Duration, metadata map[string][]string) Outcome) Outcome {
+func (s *silence) outcome(t *testing.T, attempt func(limit time.Duration, metadata map[string][]string) reply.Outcome) reply.Outcome {
 	for limit := 100 * time.Millisecond; limit < patience; limit *= 2 {
 		s.attempts++
 		id := strconv.Itoa(s.attempts)
@@ -141,7 +142,7 @@ func (s *silence) outcome(t *testing.T, attempt func(limit time.Duration, metada
 		}
 	}
 	require.FailNow(t, "no request reached the backend")
-	return Outcome{}
+	return reply.Outcome{}
 }
 
 func partialResponse(rejected int64, message string) []byte {

@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 const (
@@ -90,18 +91,18 @@ func (d *httpDestination) Shutdown(context.Context) error {
 	return nil
 }
 
-func (d *httpDestination) Send(ctx context.Context, req Request) Outcome {
+func (d *httpDestination) Send(ctx context.Context, req Request) reply.Outcome {
 	hidden := d.secrets.withHeaders(req.Metadata)
 	client := d.client.Load()
 	if client == nil {
-		return Outcome{Verdict: Unavailable, Reason: hidden.reason("not sent", errNotRunning.Error())}
+		return reply.Outcome{Verdict: reply.Unavailable, Reason: hidden.reason("not sent", errNotRunning.Error())}
 	}
 	body := &loan{data: req.Body}
 	defer body.revoke()
 	if d.json {
 		var err error
 		if body.data, err = otlpwire.ToJSON(req.Signal, req.Body); err != nil {
-			return Outcome{Verdict: Invalid, Reason: hidden.reason("cannot encode as JSON", err.Error())}
+			return reply.Outcome{Verdict: reply.Invalid, Reason: hidden.reason("cannot encode as JSON", err.Error())}
 		}
 	}
 
@@ -115,9 +116,9 @@ func (d *httpDestination) Send(ctx context.Context, req Request) Outcome {
 		return readResponse(response, hidden)
 	}
 	if netErr, ok := errors.AsType[net.Error](err); connected.Load() && (pastDeadline(ctx) || ok && netErr.Timeout()) {
-		return Outcome{Verdict: TimedOut, Reason: hidden.reason("no reply in time", err.Error())}
+		return reply.Outcome{Verdict: reply.TimedOut, Reason: hidden.reason("no reply in time", err.Error())}
 	}
-	return Outcome{Verdict: Unavailable, Reason: hidden.reason("no reply", err.Error())}
+	return reply.Outcome{Verdict: reply.Unavailable, Reason: hidden.reason("no reply", err.Error())}
 }
 
 func (d *httpDestination) post(ctx context.Context, client *http.Client, req Request, body *loan) (*http.Response, error) {

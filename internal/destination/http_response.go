@@ -17,6 +17,8 @@ import (
 	rpcstatus "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // maxTerseReply is the longest plain text, such as "OK" or "accepted", that counts as an acknowledgement.
@@ -31,7 +33,7 @@ type httpBody struct {
 	broken    bool // it could not be read to its end
 }
 
-func readResponse(response *http.Response, hidden secrets) Outcome {
+func readResponse(response *http.Response, hidden secrets) reply.Outcome {
 	var body httpBody
 	var err error
 	body.mediaType, _, _ = mime.ParseMediaType(response.Header.Get("Content-Type"))
@@ -42,7 +44,7 @@ func readResponse(response *http.Response, hidden secrets) Outcome {
 	var partial partialSuccess
 	if delivered {
 		if partial, delivered = body.acknowledgement(); delivered && partial == (partialSuccess{}) {
-			return Outcome{}
+			return reply.Outcome{}
 		}
 	}
 	if response.Request != nil {
@@ -63,7 +65,7 @@ func readResponse(response *http.Response, hidden secrets) Outcome {
 		summary += ", not followed"
 		message = response.Header.Get("Location")
 	}
-	return Outcome{
+	return reply.Outcome{
 		Verdict:    verdict,
 		Reason:     hidden.reason(summary, message),
 		RetryAfter: cmp.Or(retryAfter(response.Header), pause),

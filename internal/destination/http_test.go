@@ -28,6 +28,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 func serveHTTP(t *testing.T, handler http.HandlerFunc) *httptest.Server {
@@ -71,7 +72,7 @@ func TestHTTPSendsStoredBytes(t *testing.T) {
 		d := start(t, httpConfig(server.URL+"/otlp/?k=v", "compression", compression, "logs_endpoint", server.URL+"/insert/logs"), testHost{})
 		for _, signal := range otlpwire.Signals {
 			req := requestFor(d, signal, sample(signal))
-			require.Equal(t, Outcome{}, d.Send(t.Context(), req))
+			require.Equal(t, reply.Outcome{}, d.Send(t.Context(), req))
 			got := <-receipts
 			assert.Equal(t, req.Body, got.body)
 			assert.EqualValues(t, len(req.Body), got.ContentLength)
@@ -94,14 +95,14 @@ func TestHTTPCollectorReadsEveryCompressionAndEncoding(t *testing.T) {
 	})
 	for _, compression := range httpCompressions {
 		d := start(t, httpConfig(server.URL, "compression", compression), testHost{})
-		require.Equal(t, Outcome{}, send(t, d, nil), compression)
+		require.Equal(t, reply.Outcome{}, send(t, d, nil), compression)
 		assert.Equal(t, sample(otlpwire.Traces), (<-receipts).body, compression)
 		assert.Equal(t, strings.TrimPrefix(compression, "none"), encoding.Load())
 	}
 
 	d := start(t, httpConfig(server.URL, "encoding", "JSON"), testHost{})
 	for _, signal := range otlpwire.Signals {
-		require.Equal(t, Outcome{}, d.Send(t.Context(), requestFor(d, signal, sample(signal))))
+		require.Equal(t, reply.Outcome{}, d.Send(t.Context(), requestFor(d, signal, sample(signal))))
 		got := <-receipts
 		assert.Equal(t, "application/json", got.Header.Get("Content-Type"))
 		assert.Equal(t, "gzip", encoding.Load())
@@ -114,7 +115,7 @@ func TestHTTPCollectorReadsEveryCompressionAndEncoding(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, again, len(sample(signal)), signal)
 	}
-	assert.Equal(t, Invalid, d.Send(t.Context(), Request{Body: []byte("\xff")}).Verdict)
+	assert.Equal(t, reply.Invalid, d.Send(t.Context(), Request{Body: []byte("\xff")}).Verdict)
 }
 
 func TestHTTPCollectorSizeLimit(t *testing.T) {
@@ -127,7 +128,7 @@ func TestHTTPCollectorSizeLimit(t *testing.T) {
 		d := start(t, httpConfig(server.URL, "compression", compression), testHost{})
 		req := requestFor(d, otlpwire.Logs, bytes.Repeat(sample(otlpwire.Logs), 300))
 		got := d.Send(t.Context(), req)
-		assert.Equal(t, TooLarge, got.Verdict, "%s: %s", compression, got.Reason)
+		assert.Equal(t, reply.TooLarge, got.Verdict, "%s: %s", compression, got.Reason)
 	}
 }
 
@@ -143,54 +144,54 @@ func TestHTTPReplies(t *testing.T) {
 	}
 	const login = "\n<!DOCTYPE html><html><head><title>Sign in</title></head></html>"
 	const notOTLP = "HTTP 200 OK, but not an OTLP response: "
-	partial := Outcome{Rejected: 3, Reason: "partial success, 3 rejected: old"}
+	partial := reply.Outcome{Rejected: 3, Reason: "partial success, 3 rejected: old"}
 
 	for name, c := range map[string]struct {
 		code   int
 		header http.Header
 		body   string
-		want   Outcome // an empty Reason of a failure is not compared
+		want   reply.Outcome // an empty Reason of a failure is not compared
 	}{
-		"empty":                {200, nil, "", Outcome{}},
-		"empty, said html":     {200, typed("text/html"), "", Outcome{}},
-		"accepted":             {202, nil, "accepted\n", Outcome{}},
-		"OK, said html":        {200, typed("text/html"), "OK", Outcome{}},
-		"no content":           {204, nil, "", Outcome{}},
-		"vendor JSON":          {200, typed(contentTypeJSON), `{"text":"Success","partialSuccess":null}`, Outcome{}},
-		"empty partial":        {200, typed(contentTypeProto), "\n\x00", Outcome{}},
+		"empty":                {200, nil, "", reply.Outcome{}},
+		"empty, said html":     {200, typed("text/html"), "", reply.Outcome{}},
+		"accepted":             {202, nil, "accepted\n", reply.Outcome{}},
+		"OK, said html":        {200, typed("text/html"), "OK", reply.Outcome{}},
+		"no content":           {204, nil, "", reply.Outcome{}},
+		"vendor JSON":          {200, typed(contentTypeJSON), `{"text":"Success","partialSuccess":null}`, reply.Outcome{}},
+		"empty partial":        {200, typed(contentTypeProto), "\n\x00", reply.Outcome{}},
 		"partial":              {200, typed(contentTypeProto), string(partialResponse(3, "old")), partial},
 		"partial, mistyped":    {200, typed("text/plain"), string(partialResponse(3, "old")), partial},
 		"JSON spans":           {200, typed("application/json; charset=utf-8"), `{"partialSuccess":{"rejectedSpans":"3","errorMessage":"old"}}`, partial},
 		"JSON points":          {200, nil, `{"partialSuccess":{"rejectedDataPoints":3,"errorMessage":"old"}}`, partial},
 		"JSON logs":            {200, nil, `{"partial_success":{"rejected_log_records":3,"error_message":"old"}}`, partial},
 		"JSON profiles":        {200, nil, `{"partialSuccess":{"rejectedProfiles":3,"errorMessage":"old"}}`, partial},
-		"login page":           {200, typed("text/html"), login, Outcome{Verdict: Unavailable, Reason: notOTLP + "Sign in"}},
-		"login page, mistyped": {200, typed(contentTypeJSON), login, Outcome{Verdict: Unavailable}},
-		"long text":            {200, nil, strings.Repeat("Welcome. ", 100), Outcome{Verdict: Unavailable}},
-		"redirect": {307, http.Header{"Location": {"/login?state=s"}}, "", Outcome{
-			Verdict: Unavailable, Reason: "HTTP 307 Temporary Redirect, not followed: /login?[REDACTED]",
+		"login page":           {200, typed("text/html"), login, reply.Outcome{Verdict: reply.Unavailable, Reason: notOTLP + "Sign in"}},
+		"login page, mistyped": {200, typed(contentTypeJSON), login, reply.Outcome{Verdict: reply.Unavailable}},
+		"long text":            {200, nil, strings.Repeat("Welcome. ", 100), reply.Outcome{Verdict: reply.Unavailable}},
+		"redirect": {307, http.Header{"Location": {"/login?state=s"}}, "", reply.Outcome{
+			Verdict: reply.Unavailable, Reason: "HTTP 307 Temporary Redirect, not followed: /login?[REDACTED]",
 		}},
-		"found":          {302, http.Header{"Location": {"/login"}}, "", Outcome{Verdict: Unavailable}},
-		"status":         {400, nil, statusBody(status.New(codes.InvalidArgument, "bad id")), Outcome{Verdict: Invalid, Reason: "HTTP 400 Bad Request: bad id"}},
-		"JSON status":    {400, nil, `{"code":3,"message":"bad id"}`, Outcome{Verdict: Invalid, Reason: "HTTP 400 Bad Request: bad id"}},
-		"text":           {400, nil, "out of order\n", Outcome{Verdict: Invalid, Reason: "HTTP 400 Bad Request: out of order"}},
-		"400 for size":   {400, nil, statusBody(status.New(codes.InvalidArgument, "http: request body too large")), Outcome{Verdict: TooLarge}},
-		"400 for header": {400, nil, "Request Header Or Cookie Too Large", Outcome{Verdict: Invalid}},
-		"401":            {401, nil, "", Outcome{Verdict: Unavailable}},
-		"403":            {403, nil, "", Outcome{Verdict: Failed}},
-		"404":            {404, nil, "", Outcome{Verdict: Unavailable}},
-		"408":            {408, nil, "", Outcome{Verdict: TimedOut}},
-		"413":            {413, nil, "", Outcome{Verdict: TooLarge}},
-		"415":            {415, nil, "", Outcome{Verdict: Unavailable}},
-		"500":            {500, nil, "", Outcome{Verdict: Failed}},
-		"502":            {502, nil, login, Outcome{Verdict: Unavailable}},
-		"504":            {504, nil, "", Outcome{Verdict: Unavailable}},
-		"after seconds":  {429, after("7"), "", Outcome{Verdict: Unavailable, RetryAfter: 7 * time.Second}},
-		"after a date":   {503, after("Sun, 06 Nov 1994 08:49:37 GMT"), "", Outcome{Verdict: Unavailable, RetryAfter: 37 * time.Second}},
-		"after the past": {503, after("Sun, 06 Nov 1994 08:00:00 UTC"), "", Outcome{Verdict: Unavailable}},
-		"after ages":     {429, after("99999999999999999999"), "", Outcome{Verdict: Unavailable, RetryAfter: maxRetryAfter}},
-		"after nonsense": {429, after("-1"), "", Outcome{Verdict: Unavailable}},
-		"RetryInfo":      {429, nil, statusBody(withRetryInfo(t, codes.ResourceExhausted, time.Second)), Outcome{Verdict: Unavailable, RetryAfter: time.Second}},
+		"found":          {302, http.Header{"Location": {"/login"}}, "", reply.Outcome{Verdict: reply.Unavailable}},
+		"status":         {400, nil, statusBody(status.New(codes.InvalidArgument, "bad id")), reply.Outcome{Verdict: reply.Invalid, Reason: "HTTP 400 Bad Request: bad id"}},
+		"JSON status":    {400, nil, `{"code":3,"message":"bad id"}`, reply.Outcome{Verdict: reply.Invalid, Reason: "HTTP 400 Bad Request: bad id"}},
+		"text":           {400, nil, "out of order\n", reply.Outcome{Verdict: reply.Invalid, Reason: "HTTP 400 Bad Request: out of order"}},
+		"400 for size":   {400, nil, statusBody(status.New(codes.InvalidArgument, "http: request body too large")), reply.Outcome{Verdict: reply.TooLarge}},
+		"400 for header": {400, nil, "Request Header Or Cookie Too Large", reply.Outcome{Verdict: reply.Invalid}},
+		"401":            {401, nil, "", reply.Outcome{Verdict: reply.Unavailable}},
+		"403":            {403, nil, "", reply.Outcome{Verdict: reply.Failed}},
+		"404":            {404, nil, "", reply.Outcome{Verdict: reply.Unavailable}},
+		"408":            {408, nil, "", reply.Outcome{Verdict: reply.TimedOut}},
+		"413":            {413, nil, "", reply.Outcome{Verdict: reply.TooLarge}},
+		"415":            {415, nil, "", reply.Outcome{Verdict: reply.Unavailable}},
+		"500":            {500, nil, "", reply.Outcome{Verdict: reply.Failed}},
+		"502":            {502, nil, login, reply.Outcome{Verdict: reply.Unavailable}},
+		"504":            {504, nil, "", reply.Outcome{Verdict: reply.Unavailable}},
+		"after seconds":  {429, after("7"), "", reply.Outcome{Verdict: reply.Unavailable, RetryAfter: 7 * time.Second}},
+		"after a date":   {503, after("Sun, 06 Nov 1994 08:49:37 GMT"), "", reply.Outcome{Verdict: reply.Unavailable, RetryAfter: 37 * time.Second}},
+		"after the past": {503, after("Sun, 06 Nov 1994 08:00:00 UTC"), "", reply.Outcome{Verdict: reply.Unavailable}},
+		"after ages":     {429, after("99999999999999999999"), "", reply.Outcome{Verdict: reply.Unavailable, RetryAfter: maxRetryAfter}},
+		"after nonsense": {429, after("-1"), "", reply.Outcome{Verdict: reply.Unavailable}},
+		"RetryInfo":      {429, nil, statusBody(withRetryInfo(t, codes.ResourceExhausted, time.Second)), reply.Outcome{Verdict: reply.Unavailable, RetryAfter: time.Second}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
@@ -200,7 +201,7 @@ func TestHTTPReplies(t *testing.T) {
 				_, _ = io.WriteString(w, c.body)
 			})
 			got := send(t, start(t, httpConfig(server.URL), testHost{}), nil)
-			if c.want.Verdict != Delivered && c.want.Reason == "" {
+			if c.want.Verdict != reply.Delivered && c.want.Reason == "" {
 				assert.Contains(t, got.Reason, http.StatusText(c.code))
 				got.Reason = ""
 			}
@@ -220,7 +221,7 @@ func TestHTTPStopsReadingAHugeReply(t *testing.T) {
 		cutOff <- err
 	})
 	got := send(t, start(t, httpConfig(server.URL), testHost{}), nil)
-	assert.Equal(t, Failed, got.Verdict)
+	assert.Equal(t, reply.Failed, got.Verdict)
 	assert.Less(t, len(got.Reason), 2*maxReasonSize)
 	assert.Error(t, <-cutOff)
 }
@@ -234,16 +235,16 @@ func TestHTTPTimeoutsAndOutages(t *testing.T) {
 	})
 	endpoint := strings.Replace(server.URL, "://", "://user:hunter2@", 1) + "?key=sesame"
 	d := start(t, httpConfig(endpoint), testHost{})
-	assert.Equal(t, TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) Outcome {
+	assert.Equal(t, reply.TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) reply.Outcome {
 		return sendWithin(t, d, limit, headers)
 	}).Verdict)
-	assert.Equal(t, TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) Outcome {
+	assert.Equal(t, reply.TimedOut, silent.outcome(t, func(limit time.Duration, headers map[string][]string) reply.Outcome {
 		return send(t, start(t, httpConfig(endpoint, "timeout", limit.String()), testHost{}), headers)
 	}).Verdict)
 
 	server.Close()
 	got := send(t, d, nil)
-	assert.Equal(t, Unavailable, got.Verdict)
+	assert.Equal(t, reply.Unavailable, got.Verdict)
 	assert.Contains(t, got.Reason, server.URL+"/v1/traces")
 	assert.NotRegexp(t, "user|hunter2|sesame", got.Reason)
 }
@@ -267,7 +268,7 @@ func TestHTTPHeadersAndProxy(t *testing.T) {
 	proxy := serveHTTP(t, handler)
 	backend := serveHTTP(t, http.NotFound)
 	d := start(t, httpConfig(backend.URL, "proxy_url", proxy.URL, "headers", keys{"REGION": "configured", "User-Agent": "mine"}), testHost{})
-	require.Equal(t, Outcome{}, send(t, d, map[string][]string{
+	require.Equal(t, reply.Outcome{}, send(t, d, map[string][]string{
 		"tenant": {"é", "../x"}, "region": {"lane"}, "odd": {"a\r\nx: y"}, "content-encoding": {"br"},
 	}))
 	got := <-receipts
@@ -293,10 +294,10 @@ func TestHTTPAuthOverMutualTLS(t *testing.T) {
 	config := httpConfig(server.URL, "tls", client, "auth", keys{"authenticator": "auth"})
 
 	got := send(t, start(t, config, testHost{auth: testAuth{}}), map[string][]string{"tenant": {"a"}})
-	assert.Equal(t, Outcome{Verdict: Unavailable, Reason: "HTTP 401 Unauthorized: unknown key [REDACTED]"}, got)
+	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "HTTP 401 Unauthorized: unknown key [REDACTED]"}, got)
 
 	got = send(t, start(t, config, testHost{auth: testAuth{err: errors.New("no token")}}), nil)
-	assert.Equal(t, Unavailable, got.Verdict)
+	assert.Equal(t, reply.Unavailable, got.Verdict)
 	assert.Contains(t, got.Reason, "no token")
 }
 
@@ -323,7 +324,7 @@ func TestHTTPKeepsAConnectionPerSenderUntilShutdown(t *testing.T) {
 		together.Add(senders)
 		var round sync.WaitGroup
 		for range senders {
-			round.Go(func() { assert.Equal(t, Outcome{}, send(t, d, nil)) })
+			round.Go(func() { assert.Equal(t, reply.Outcome{}, send(t, d, nil)) })
 		}
 		round.Wait()
 	}

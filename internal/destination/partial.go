@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
+
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // maxReplySize bounds a reply's body after decompression. It is gRPC's default, used for HTTP too.
@@ -57,16 +59,16 @@ func parseJSONResponse(body []byte) partialSuccess {
 	return partial
 }
 
-func (p partialSuccess) outcome(hidden secrets) Outcome {
+func (p partialSuccess) outcome(hidden secrets) reply.Outcome {
 	switch {
 	case p.rejected > 0:
-		return Outcome{
+		return reply.Outcome{
 			Rejected: int(min(p.rejected, math.MaxInt32)),
 			Reason:   hidden.reason(fmt.Sprintf("partial success, %d rejected", p.rejected), p.message),
 		}
 	case p.message != "":
-		return Outcome{Reason: hidden.reason("delivered with a warning", p.message)}
+		return reply.Outcome{Reason: hidden.reason("delivered with a warning", p.message)}
 	default:
-		return Outcome{}
+		return reply.Outcome{}
 	}
 }

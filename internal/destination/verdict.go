@@ -10,6 +10,8 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // maxRetryAfter caps the pause that a backend can ask for, so that one wild reply cannot park a lane.
@@ -32,50 +34,50 @@ var quotedHTTPStatus = regexp.MustCompile(`(?:HTTP status code received from ser
 func isSizeError(message string) bool { return sizeError.MatchString(clip(message)) }
 
 // httpVerdict judges an HTTP reply that is not a delivery.
-func httpVerdict(code int, message string) Verdict {
+func httpVerdict(code int, message string) reply.Verdict {
 	switch code {
 	case http.StatusUnauthorized, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusProxyAuthRequired,
 		http.StatusUnsupportedMediaType, http.StatusTooManyRequests:
-		return Unavailable
+		return reply.Unavailable
 	}
 	switch {
 	case code < http.StatusBadRequest:
-		return Unavailable
+		return reply.Unavailable
 	case code == http.StatusRequestEntityTooLarge, isSizeError(message):
-		return TooLarge
+		return reply.TooLarge
 	case code == http.StatusBadGateway, code == http.StatusServiceUnavailable, code == http.StatusGatewayTimeout:
-		return Unavailable
+		return reply.Unavailable
 	case code == http.StatusRequestTimeout:
-		return TimedOut
+		return reply.TimedOut
 	case code == http.StatusBadRequest:
-		return Invalid
+		return reply.Invalid
 	default:
-		return Failed
+		return reply.Failed
 	}
 }
 
 // grpcVerdict judges a gRPC status other than OK.
-func grpcVerdict(st *status.Status) Verdict {
+func grpcVerdict(st *status.Status) reply.Verdict {
 	if match := quotedHTTPStatus.FindStringSubmatch(clip(st.Message())); match != nil {
 		code, _ := strconv.Atoi(match[1])
 		return httpVerdict(code, st.Message())
 	}
 	if isSizeError(st.Message()) {
-		return TooLarge
+		return reply.TooLarge
 	}
 	switch st.Code() {
 	case codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss,
 		codes.Unauthenticated, codes.Unimplemented, codes.NotFound:
-		return Unavailable
+		return reply.Unavailable
 	case codes.ResourceExhausted:
 		if _, asked := retryInfo(st); asked {
-			return Unavailable
+			return reply.Unavailable
 		}
-		return Exhausted
+		return reply.Exhausted
 	case codes.InvalidArgument:
-		return Invalid
+		return reply.Invalid
 	default:
-		return Failed
+		return reply.Failed
 	}
 }
 

@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 const (
@@ -145,27 +146,27 @@ func (d *wrappedDestination) Shutdown(ctx context.Context) error {
 	return err
 }
 
-func (d *wrappedDestination) Send(ctx context.Context, req Request) Outcome {
+func (d *wrappedDestination) Send(ctx context.Context, req Request) reply.Outcome {
 	d.mu.Lock()
 	e, running := d.exporters[req.Signal]
 	hidden := d.secrets.withHeaders(req.Metadata)
 	d.mu.Unlock()
-	refusal := func(verdict Verdict, err error) Outcome {
-		return Outcome{Verdict: verdict, Reason: hidden.reason(d.config.id.String(), err.Error())}
+	refusal := func(verdict reply.Verdict, err error) reply.Outcome {
+		return reply.Outcome{Verdict: verdict, Reason: hidden.reason(d.config.id.String(), err.Error())}
 	}
 
 	if !running {
-		return refusal(Unavailable, errNotRunning)
+		return refusal(reply.Unavailable, errNotRunning)
 	}
 	if d.abandoned.Load() >= maxAbandoned {
-		return refusal(Unavailable, errors.New("earlier exports are still hanging"))
+		return refusal(reply.Unavailable, errors.New("earlier exports are still hanging"))
 	}
 	export, err := e.prepare(req.Body)
 	if err != nil {
-		return refusal(Invalid, fmt.Errorf("cannot decode the batch: %w", err))
+		return refusal(reply.Invalid, fmt.Errorf("cannot decode the batch: %w", err))
 	}
 	if err = d.call(withClientInfo(ctx, req.Metadata), export); err == nil {
-		return Outcome{}
+		return reply.Outcome{}
 	}
 	outcome := refusal(exporterVerdict(err), err)
 	outcome.RetryAfter = throttleDelay(err)
@@ -213,23 +214,23 @@ var (
 
 // exporterVerdict judges an exporter's error. Exporters call an error permanent when the same request
 // would fail again, whoever is at fault, so the backend's own answer counts for more where it shows.
-func exporterVerdict(err error) Verdict {
+func exporterVerdict(err error) reply.Verdict {
 	st, hasStatus := status.FromError(err)
-	verdict := Invalid
-	if reply, ok := errors.AsType[*consumererror.Error](err); ok && !reply.IsRetryable() {
-		return httpVerdict(consumererror.ToHTTPStatus(reply), err.Error())
+	verdict := reply.Invalid
+	if refusal, ok := errors.AsType[*consumererror.Error](err); ok && !refusal.IsRetryable() {
+		return httpVerdict(consumererror.ToHTTPStatus(refusal), err.Error())
 	} else if hasStatus {
 		verdict = grpcVerdict(st)
 	}
 	switch {
 	case errors.Is(err, errPanic):
-		return Failed
-	case verdict == TooLarge, !hasStatus && isSizeError(err.Error()):
-		return TooLarge
+		return reply.Failed
+	case verdict == reply.TooLarge, !hasStatus && isSizeError(err.Error()):
+		return reply.TooLarge
 	case errors.Is(err, context.DeadlineExceeded), st.Code() == codes.DeadlineExceeded:
-		return TimedOut
+		return reply.TimedOut
 	case !consumererror.IsPermanent(err), errors.Is(err, context.Canceled), kafkaAccessError.MatchString(err.Error()):
-		return Unavailable
+		return reply.Unavailable
 	default:
 		return verdict
 	}

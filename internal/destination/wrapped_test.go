@@ -33,6 +33,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 var stockHost = testHost{factories: []exporter.Factory{otlpexporter.NewFactory(), otlphttpexporter.NewFactory()}}
@@ -102,39 +103,39 @@ func TestWrappedSendsEverySignal(t *testing.T) {
 	inner := with(backend.config()["grpc"].(keys), "sending_queue", keys{"enabled": false, "queue_size": 5})
 	d := start(t, wrap("otlp_grpc/named", inner), stockHost)
 	for _, signal := range otlpwire.Signals {
-		require.Equal(t, Outcome{}, d.Send(t.Context(), requestFor(d, signal, sample(signal))))
+		require.Equal(t, reply.Outcome{}, d.Send(t.Context(), requestFor(d, signal, sample(signal))))
 		assert.Equal(t, protocols[signal].grpcMethod, backend.receipt().method)
 		assert.Equal(t, sample(signal), backend.receipt().body, signal)
 	}
-	assert.Equal(t, Invalid, d.Send(t.Context(), Request{Body: []byte("\xff")}).Verdict)
+	assert.Equal(t, reply.Invalid, d.Send(t.Context(), Request{Body: []byte("\xff")}).Verdict)
 }
 
 // The stock exporters queue and retry by default, so any failure that shows proves both are off.
 func TestWrappedStockVerdicts(t *testing.T) {
-	for st, want := range map[*status.Status]Outcome{
-		status.New(codes.Unavailable, ""):                                       {Verdict: Unavailable},
-		status.New(codes.Unauthenticated, ""):                                   {Verdict: Unavailable},
-		status.New(codes.Unimplemented, ""):                                     {Verdict: Unavailable},
-		status.New(codes.InvalidArgument, ""):                                   {Verdict: Invalid},
-		status.New(codes.Internal, ""):                                          {Verdict: Failed},
-		status.New(codes.DeadlineExceeded, ""):                                  {Verdict: TimedOut},
-		status.New(codes.ResourceExhausted, ""):                                 {Verdict: Exhausted},
-		status.New(codes.ResourceExhausted, "received message larger than max"): {Verdict: TooLarge},
-		withRetryInfo(t, codes.ResourceExhausted, 90*time.Second):               {Verdict: Unavailable, RetryAfter: 90 * time.Second},
+	for st, want := range map[*status.Status]reply.Outcome{
+		status.New(codes.Unavailable, ""):                                       {Verdict: reply.Unavailable},
+		status.New(codes.Unauthenticated, ""):                                   {Verdict: reply.Unavailable},
+		status.New(codes.Unimplemented, ""):                                     {Verdict: reply.Unavailable},
+		status.New(codes.InvalidArgument, ""):                                   {Verdict: reply.Invalid},
+		status.New(codes.Internal, ""):                                          {Verdict: reply.Failed},
+		status.New(codes.DeadlineExceeded, ""):                                  {Verdict: reply.TimedOut},
+		status.New(codes.ResourceExhausted, ""):                                 {Verdict: reply.Exhausted},
+		status.New(codes.ResourceExhausted, "received message larger than max"): {Verdict: reply.TooLarge},
+		withRetryInfo(t, codes.ResourceExhausted, 90*time.Second):               {Verdict: reply.Unavailable, RetryAfter: 90 * time.Second},
 	} {
 		backend := serveGRPC(t, anyPort, refuse(st.Err()))
 		got := send(t, start(t, wrap("otlp_grpc", backend.config()["grpc"].(keys)), stockHost), nil)
 		want.Reason = got.Reason
 		assert.Equal(t, want, got)
 	}
-	for code, want := range map[int]Outcome{
-		400: {Verdict: Invalid},
-		401: {Verdict: Unavailable},
-		403: {Verdict: Failed},
-		404: {Verdict: Unavailable},
-		413: {Verdict: TooLarge},
-		429: {Verdict: Unavailable, RetryAfter: 7 * time.Second},
-		500: {Verdict: Failed},
+	for code, want := range map[int]reply.Outcome{
+		400: {Verdict: reply.Invalid},
+		401: {Verdict: reply.Unavailable},
+		403: {Verdict: reply.Failed},
+		404: {Verdict: reply.Unavailable},
+		413: {Verdict: reply.TooLarge},
+		429: {Verdict: reply.Unavailable, RetryAfter: 7 * time.Second},
+		500: {Verdict: reply.Failed},
 	} {
 		server := serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "7")
@@ -151,21 +152,21 @@ func TestWrappedVerdicts(t *testing.T) {
 	permanent := func(text string) error { return consumererror.NewPermanent(errors.New(text)) }
 	for _, c := range []struct {
 		err  error
-		want Verdict
+		want reply.Verdict
 	}{
-		{errors.New("broker is down"), Unavailable},
-		{permanent("cannot marshal"), Invalid},
-		{errors.Join(permanent("MESSAGE_TOO_LARGE: The request included a message larger than the max message size")), TooLarge},
-		{permanent("RECORD_LIST_TOO_LARGE"), TooLarge},
-		{permanent("TOPIC_AUTHORIZATION_FAILED: Not authorized to access topics"), Unavailable},
-		{fmt.Errorf("producing: %w", context.DeadlineExceeded), TimedOut},
-		{consumererror.NewPermanent(context.Canceled), Unavailable},
-		{consumererror.NewOTLPHTTPError(errors.New("no"), 400), Invalid},
-		{consumererror.NewOTLPHTTPError(errors.New("no"), 401), Unavailable},
-		{consumererror.NewOTLPHTTPError(errors.New("no"), 503), Unavailable},
+		{errors.New("broker is down"), reply.Unavailable},
+		{permanent("cannot marshal"), reply.Invalid},
+		{errors.Join(permanent("MESSAGE_TOO_LARGE: The request included a message larger than the max message size")), reply.TooLarge},
+		{permanent("RECORD_LIST_TOO_LARGE"), reply.TooLarge},
+		{permanent("TOPIC_AUTHORIZATION_FAILED: Not authorized to access topics"), reply.Unavailable},
+		{fmt.Errorf("producing: %w", context.DeadlineExceeded), reply.TimedOut},
+		{consumererror.NewPermanent(context.Canceled), reply.Unavailable},
+		{consumererror.NewOTLPHTTPError(errors.New("no"), 400), reply.Invalid},
+		{consumererror.NewOTLPHTTPError(errors.New("no"), 401), reply.Unavailable},
+		{consumererror.NewOTLPHTTPError(errors.New("no"), 503), reply.Unavailable},
 	} {
 		d := startFake(t, testSettings(), nil, func(context.Context, ptrace.Traces) error { return c.err })
-		assert.Equal(t, Outcome{Verdict: c.want, Reason: "fake: " + c.err.Error()}, send(t, d, nil))
+		assert.Equal(t, reply.Outcome{Verdict: c.want, Reason: "fake: " + c.err.Error()}, send(t, d, nil))
 	}
 }
 
@@ -189,7 +190,7 @@ func TestWrappedKeepsOnlyItsOwnTelemetry(t *testing.T) {
 
 	d := startFake(t, set, nil, func(context.Context, ptrace.Traces) error { return errors.New("down") })
 	for range 3 {
-		assert.Equal(t, Unavailable, send(t, d, nil).Verdict)
+		assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
 	}
 	_, err := telemetry.GetMetric("fake_exports")
 	require.NoError(t, err)
@@ -201,7 +202,7 @@ func TestWrappedKeepsOnlyItsOwnTelemetry(t *testing.T) {
 
 func TestWrappedPanicIsContained(t *testing.T) {
 	d := startFake(t, testSettings(), nil, func(context.Context, ptrace.Traces) error { panic("oops") })
-	assert.Equal(t, Outcome{Verdict: Failed, Reason: "fake: panic: oops"}, send(t, d, nil))
+	assert.Equal(t, reply.Outcome{Verdict: reply.Failed, Reason: "fake: panic: oops"}, send(t, d, nil))
 }
 
 func TestWrappedExporterThatHangs(t *testing.T) {
@@ -215,14 +216,14 @@ func TestWrappedExporterThatHangs(t *testing.T) {
 		for range maxAbandoned {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			req := Request{Signal: otlpwire.Traces, Body: sample(otlpwire.Traces)}
-			assert.Equal(t, TimedOut, d.Send(ctx, req).Verdict)
+			assert.Equal(t, reply.TimedOut, d.Send(ctx, req).Verdict)
 			clear(req.Body)
 			cancel()
 		}
-		assert.Equal(t, Unavailable, send(t, d, nil).Verdict)
+		assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
 		close(wake)
 		synctest.Wait()
-		assert.Equal(t, Outcome{}, send(t, d, nil))
+		assert.Equal(t, reply.Outcome{}, send(t, d, nil))
 	})
 }
 
@@ -231,8 +232,8 @@ func TestWrappedReportsTheFailedPart(t *testing.T) {
 		td.ResourceSpans().At(0).ScopeSpans().At(0).Spans().RemoveIf(func(s ptrace.Span) bool { return s.Name() == "operationA" })
 		return consumererror.NewTraces(errors.New("busy"), td)
 	})
-	assert.Equal(t, Outcome{
-		Verdict: Unavailable, Reason: "fake: busy", Remaining: []otlpwire.Range{{Lo: 1, Hi: 2}, {Lo: 3, Hi: 4}},
+	assert.Equal(t, reply.Outcome{
+		Verdict: reply.Unavailable, Reason: "fake: busy", Remaining: []otlpwire.Range{{Lo: 1, Hi: 2}, {Lo: 3, Hi: 4}},
 	}, send(t, d, nil))
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // backend counts the items that arrive, and answers as it is told.
@@ -42,31 +43,31 @@ type request struct {
 }
 
 // behaviour answers a request after a delay. A nil one takes everything at once.
-type behaviour func(request) (destination.Outcome, time.Duration)
+type behaviour func(request) (reply.Outcome, time.Duration)
 
-func always(verdict destination.Verdict, delay time.Duration) behaviour {
-	return func(request) (destination.Outcome, time.Duration) {
-		if verdict == destination.Delivered {
-			return destination.Outcome{}, delay
+func always(verdict reply.Verdict, delay time.Duration) behaviour {
+	return func(request) (reply.Outcome, time.Duration) {
+		if verdict == reply.Delivered {
+			return reply.Outcome{}, delay
 		}
-		return destination.Outcome{Verdict: verdict, Reason: "no"}, delay
+		return reply.Outcome{Verdict: verdict, Reason: "no"}, delay
 	}
 }
 
 var (
-	down = always(destination.Unavailable, time.Millisecond)
-	hung = always(destination.Delivered, 24*time.Hour)
+	down = always(reply.Unavailable, time.Millisecond)
+	hung = always(reply.Delivered, 24*time.Hour)
 )
 
-func slow(delay time.Duration) behaviour { return always(destination.Delivered, delay) }
+func slow(delay time.Duration) behaviour { return always(reply.Delivered, delay) }
 
 // only applies a behaviour to the requests that match, and takes the others.
 func only(match func(request) bool, b behaviour) behaviour {
-	return func(req request) (destination.Outcome, time.Duration) {
+	return func(req request) (reply.Outcome, time.Duration) {
 		if match(req) {
 			return b(req)
 		}
-		return destination.Outcome{}, time.Millisecond
+		return reply.Outcome{}, time.Millisecond
 	}
 }
 
@@ -99,7 +100,7 @@ type link struct {
 
 func (l *link) Compression() (wire, stored otlpwire.Compression) { return l.wire, l.stored }
 
-func (l *link) Send(ctx context.Context, sent destination.Request) destination.Outcome {
+func (l *link) Send(ctx context.Context, sent destination.Request) reply.Outcome {
 	body, err := inflate(l.wire.Codec, sent.Body)
 	assert.NoError(l.t, err)
 	req := request{laneID{sent.Signal, strings.Join(sent.Metadata[tenantKey], ",")}, decode(sent.Signal, body), len(body)}
@@ -112,7 +113,7 @@ func (l *link) Send(ctx context.Context, sent destination.Request) destination.O
 	l.requests++
 	l.inFlight[sent.Signal]++
 	l.mostInFlight = max(l.mostInFlight, l.inFlight[sent.Signal])
-	outcome, delay := destination.Outcome{}, time.Duration(0)
+	outcome, delay := reply.Outcome{}, time.Duration(0)
 	if l.behaviour != nil {
 		outcome, delay = l.behaviour(req)
 	}
@@ -122,13 +123,13 @@ func (l *link) Send(ctx context.Context, sent destination.Request) destination.O
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
-			outcome = destination.Outcome{Verdict: destination.TimedOut, Reason: "timed out"}
+			outcome = reply.Outcome{Verdict: reply.TimedOut, Reason: "timed out"}
 		}
 	}
 	l.mu.Lock()
 	l.inFlight[sent.Signal]--
 	if l.cut {
-		return destination.Outcome{Verdict: destination.Unavailable}
+		return reply.Outcome{Verdict: reply.Unavailable}
 	}
 	for i, id := range req.ids {
 		if id >= len(l.items) || l.items[id].lane != req.lane {
@@ -136,7 +137,7 @@ func (l *link) Send(ctx context.Context, sent destination.Request) destination.O
 			break
 		}
 		left := slices.ContainsFunc(outcome.Remaining, func(r otlpwire.Range) bool { return r.Lo <= i && i < r.Hi })
-		if outcome.Verdict == destination.Delivered || len(outcome.Remaining) > 0 && !left {
+		if outcome.Verdict == reply.Delivered || len(outcome.Remaining) > 0 && !left {
 			if l.items[id].delivered++; l.items[id].delivered == 1 {
 				l.arrivals = append(l.arrivals, id)
 			}

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/component"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
@@ -29,7 +29,7 @@ func (r *rig) workload() {
 	r.pass(1500 * time.Millisecond)
 	put(1, 100*kib)
 	put(50, 500)
-	r.answer(only(holding(40), refuse(destination.Invalid)))
+	r.answer(only(holding(40), refuse(reply.Invalid)))
 	r.pass(4 * time.Second)
 	put(8, 500)
 	r.pass(time.Second)

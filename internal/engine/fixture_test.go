@@ -22,6 +22,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -90,12 +91,12 @@ type nameSink struct {
 
 func (*nameSink) Compression() (wire, stored otlpwire.Compression) { return wire, stored }
 
-func (s *nameSink) Send(_ context.Context, req destination.Request) destination.Outcome {
+func (s *nameSink) Send(_ context.Context, req destination.Request) reply.Outcome {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	lane := laneID{req.Signal, strings.Join(req.Metadata[tenantKey], ",")}
 	s.names[lane] = append(s.names[lane], namesIn(s.t, req.Signal, req.Body)...)
-	return destination.Outcome{}
+	return reply.Outcome{}
 }
 
 // namesIn decodes a request of the fixture, in which each item has a resource of its own.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
@@ -225,7 +226,7 @@ func TestShutdownIsPrompt(t *testing.T) {
 		least, most time.Duration
 	}{
 		"down":     {down, 0, 10 * time.Millisecond},
-		"refusing": {always(destination.Invalid, time.Millisecond), 0, 100 * time.Millisecond},
+		"refusing": {always(reply.Invalid, time.Millisecond), 0, 100 * time.Millisecond},
 		"hung":     {hung, 5 * time.Second, 5100 * time.Millisecond},
 		"slow":     {slow(2 * time.Second), 5 * time.Second, 5100 * time.Millisecond},
 	} {
@@ -249,7 +250,7 @@ func TestShutdownIsPrompt(t *testing.T) {
 // deaf is a destination that does not end a request when it is told to, as a wrapped exporter may not.
 type deaf struct{ *link }
 
-func (d deaf) Send(ctx context.Context, req destination.Request) destination.Outcome {
+func (d deaf) Send(ctx context.Context, req destination.Request) reply.Outcome {
 	return d.link.Send(context.WithoutCancel(ctx), req)
 }
 
@@ -260,7 +261,7 @@ func TestShutdownSavesDeliveriesBesideRequestsThatNeverEnd(t *testing.T) {
 		r.pass(2 * time.Second)
 		r.close()
 		stuck := func(req request) bool { return req.ids[0] < len(r.items)*2/3 }
-		r.answer(only(stuck, always(destination.Unavailable, time.Minute)))
+		r.answer(only(stuck, always(reply.Unavailable, time.Minute)))
 		r.set.Destination = deaf{r.link}
 		var err error
 		r.e, err = Open(r.set)
@@ -329,12 +330,12 @@ func TestReplayRateLimit(t *testing.T) {
 // capacity is a backend that works through its requests one by one, at some bytes a second.
 func capacity(rate int) behaviour {
 	var free time.Time
-	return func(req request) (destination.Outcome, time.Duration) {
+	return func(req request) (reply.Outcome, time.Duration) {
 		if now := time.Now(); free.Before(now) {
 			free = now
 		}
 		free = free.Add(time.Duration(req.size) * time.Second / time.Duration(rate))
-		return destination.Outcome{}, time.Until(free)
+		return reply.Outcome{}, time.Until(free)
 	}
 }
 

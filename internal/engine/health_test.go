@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 func TestOutageOutlastsTheDataThatExpiresInIt(t *testing.T) {
@@ -43,7 +43,7 @@ func TestFullQueueIsLoggedOnceHoweverSeldomCallersTry(t *testing.T) {
 func TestLossInEveryScrapeIsNotLoggedEachTime(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
-		r.answer(func(request) (destination.Outcome, time.Duration) { return destination.Outcome{Rejected: 1}, 0 })
+		r.answer(func(request) (reply.Outcome, time.Duration) { return reply.Outcome{Rejected: 1}, 0 })
 		for range 20 {
 			r.fill(logsLane, 4*kib)
 			r.pass(time.Minute)

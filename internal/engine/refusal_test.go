@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
-func refuse(verdict destination.Verdict) behaviour { return always(verdict, time.Millisecond) }
+func refuse(verdict reply.Verdict) behaviour { return always(verdict, time.Millisecond) }
 
 func larger(limit int) func(request) bool { return func(req request) bool { return req.size > limit } }
 
@@ -31,7 +31,7 @@ func (r *rig) trickle(lane laneID, d time.Duration) {
 
 func TestSizeLimitHoweverReported(t *testing.T) {
 	t.Parallel()
-	for _, verdict := range []destination.Verdict{destination.TooLarge, destination.Exhausted, destination.Invalid} {
+	for _, verdict := range []reply.Verdict{reply.TooLarge, reply.Exhausted, reply.Invalid} {
 		t.Run(fmt.Sprint("verdict ", verdict), func(t *testing.T) {
 			run(t, func(r *rig) {
 				r.answer(only(larger(96*kib), refuse(verdict)))
@@ -49,7 +49,7 @@ func TestSizeLimitHoweverReported(t *testing.T) {
 func TestOneOversizeItemIsTheOnlyDeadLetter(t *testing.T) {
 	t.Parallel()
 	eachOrder(t, func(r *rig) {
-		r.answer(only(larger(4*mib), refuse(destination.TooLarge)))
+		r.answer(only(larger(4*mib), refuse(reply.TooLarge)))
 		r.fill(logsLane, mib)
 		big := len(r.items)
 		r.puts.Go(func() { assert.NoError(r, r.putWith(r.Context(), r.e, logsLane, 1, 5_000_000)) })
@@ -64,7 +64,7 @@ func TestOneOversizeItemIsTheOnlyDeadLetter(t *testing.T) {
 func TestOneBadItemTakesFewNeighbours(t *testing.T) {
 	t.Parallel()
 	const bad = 3000
-	for _, verdict := range []destination.Verdict{destination.Invalid, destination.Failed} {
+	for _, verdict := range []reply.Verdict{reply.Invalid, reply.Failed} {
 		eachOrder(t, func(r *rig) {
 			r.fill(logsLane, 4*mib)
 			r.pass(5 * time.Second)
@@ -91,7 +91,7 @@ func TestOneBadItemTakesFewNeighbours(t *testing.T) {
 
 func TestRefusalOfEverythingGivesNothingUp(t *testing.T) {
 	t.Parallel()
-	for _, verdict := range []destination.Verdict{destination.Invalid, destination.Failed, destination.TooLarge, destination.Exhausted} {
+	for _, verdict := range []reply.Verdict{reply.Invalid, reply.Failed, reply.TooLarge, reply.Exhausted} {
 		eachOrder(t, func(r *rig) {
 			r.answer(refuse(verdict))
 			r.fill(logsLane, mib)
@@ -117,7 +117,7 @@ func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
 		old := len(r.items)
 		r.pass(time.Second) // or the shards would mix old and young in several batches
 		r.fill(logsLane, mib)
-		r.answer(only(func(req request) bool { return slices.Min(req.ids) < old }, refuse(destination.Invalid)))
+		r.answer(only(func(req request) bool { return slices.Min(req.ids) < old }, refuse(reply.Invalid)))
 		r.trickle(logsLane, 4*time.Minute)
 		young := slices.DeleteFunc(r.missing(), func(id int) bool { return id < old })
 		assert.Less(r, len(young), 32, "all that is young enough has arrived, but for what shares a batch with the old")
@@ -137,7 +137,7 @@ func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
 func TestMemoryDropsWhatIsRefusedForGood(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
-		r.answer(only(holding(0), refuse(destination.Invalid)))
+		r.answer(only(holding(0), refuse(reply.Invalid)))
 		r.trickle(logsLane, 10*time.Second)
 		r.awaitEmpty()
 		require.Contains(r, r.missing(), 0)
@@ -153,7 +153,7 @@ func TestDrainKeepsWhatTheDeadLettersCannotTake(t *testing.T) {
 		r.set.DrainOnly = true
 		r.open()
 		r.fs.SetHook(memfs.Fail(syscall.ENOSPC, memfs.Create))
-		r.answer(only(holding(0), refuse(destination.Invalid)))
+		r.answer(only(holding(0), refuse(reply.Invalid)))
 		r.pass(5 * time.Minute)
 		require.Contains(r, r.missing(), 0)
 		assert.Len(r, r.missing(), int(r.queued()))
@@ -167,7 +167,7 @@ func TestDrainKeepsWhatTheDeadLettersCannotTake(t *testing.T) {
 func TestPartialSuccessIsCountedAndNotRetried(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
-		r.answer(func(request) (destination.Outcome, time.Duration) { return destination.Outcome{Rejected: 3}, 0 })
+		r.answer(func(request) (reply.Outcome, time.Duration) { return reply.Outcome{Rejected: 3}, 0 })
 		r.fill(logsLane, 8*kib)
 		r.awaitEmpty()
 		assert.Equal(r, 1, r.requestCount())
@@ -179,8 +179,8 @@ func TestPartialSuccessIsCountedAndNotRetried(t *testing.T) {
 func TestOnlyTheFailedPartIsRetriedEvenAfterARestart(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
-		r.answer(func(req request) (destination.Outcome, time.Duration) {
-			out := destination.Outcome{Verdict: destination.Unavailable}
+		r.answer(func(req request) (reply.Outcome, time.Duration) {
+			out := reply.Outcome{Verdict: reply.Unavailable}
 			if len(req.ids) == 16 {
 				out.Remaining = []otlpwire.Range{{Lo: 2, Hi: 5}, {Lo: 9, Hi: 10}}
 			}
@@ -200,15 +200,15 @@ func TestThrottledBacklogDrains(t *testing.T) {
 		r.fill(logsLane, 4*mib)
 		var second time.Time
 		var inSecond, refused int
-		r.answer(func(request) (destination.Outcome, time.Duration) {
+		r.answer(func(request) (reply.Outcome, time.Duration) {
 			if now := time.Now().Truncate(time.Second); !now.Equal(second) {
 				second, inSecond = now, 0
 			}
 			if inSecond++; inSecond <= 10 {
-				return destination.Outcome{}, 5 * time.Millisecond
+				return reply.Outcome{}, 5 * time.Millisecond
 			}
 			refused++
-			return destination.Outcome{Verdict: destination.Unavailable, RetryAfter: time.Second}, time.Millisecond
+			return reply.Outcome{Verdict: reply.Unavailable, RetryAfter: time.Second}, time.Millisecond
 		})
 		assert.Less(r, r.awaitEmpty(), 40*time.Second)
 		assert.Empty(r, r.missing())

@@ -7,12 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // paused asks for so long a pause that only a touch makes the lane step.
-func paused(request) (destination.Outcome, time.Duration) {
-	return destination.Outcome{Verdict: destination.Unavailable, RetryAfter: 10 * time.Minute}, time.Millisecond
+func paused(request) (reply.Outcome, time.Duration) {
+	return reply.Outcome{Verdict: reply.Unavailable, RetryAfter: 10 * time.Minute}, time.Millisecond
 }
 
 // lull leaves a paused lane with some bytes in its log, and a partial batch in the ring.
@@ -70,7 +70,7 @@ func TestIdleLaneFreesTheSegmentOfADeadLetter(t *testing.T) {
 	run(t, func(r *rig) {
 		r.fill(logsLane, 256*kib)
 		r.pass(2 * time.Second)
-		r.answer(only(holding(0), always(destination.Invalid, time.Second)))
+		r.answer(only(holding(0), always(reply.Invalid, time.Second)))
 		r.awaitEmpty()
 		r.pass(time.Second)
 		require.Contains(r, r.deadLetters(), 0)

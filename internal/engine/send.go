@@ -11,6 +11,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // evictionTime is about how long it takes to delete a segment.
@@ -57,7 +58,7 @@ type attempt struct {
 	rawSize int
 	err     error // kept the request from being made
 	damaged otlpwire.Range
-	outcome destination.Outcome
+	outcome reply.Outcome
 }
 
 // part is items of one sealed body: the one given, or else the entry's in the log.
@@ -134,7 +135,7 @@ func (e *Engine) send(a *attempt, queueWait time.Duration) {
 	start := time.Now()
 	a.outcome = e.set.Destination.Send(ctx, destination.Request{Signal: a.signal, Body: a.body, Metadata: a.metadata})
 	if e.set.OnAttempt != nil {
-		e.set.OnAttempt(Attempt{a.signal, a.outcome.Verdict == destination.Delivered, queueWait, time.Since(start)})
+		e.set.OnAttempt(Attempt{a.signal, a.outcome.Verdict == reply.Delivered, queueWait, time.Since(start)})
 	}
 }
 
@@ -149,7 +150,7 @@ func (l *lane) finish(a *attempt) {
 		l.replayed(e.now.Sub(a.began), e.set.Senders)
 	}
 	_, damaged := errors.AsType[*format.Damage](a.err)
-	tookAny := a.err == nil && (a.outcome.Verdict == destination.Delivered || a.outcome.Remaining != nil)
+	tookAny := a.err == nil && (a.outcome.Verdict == reply.Delivered || a.outcome.Remaining != nil)
 	switch {
 	case e.sends.Err() != nil && !tookAny:
 		l.window.Return(p, e.now) // cut short by shutdown, which says nothing about it
@@ -173,7 +174,7 @@ func (l *lane) conclude(a *attempt) {
 	result := l.window.Finish(p, a.rawSize, out, l.engine.now)
 	rejected := int64(min(max(out.Rejected, 0), p.Items()))
 	switch {
-	case out.Verdict != destination.Delivered:
+	case out.Verdict != reply.Delivered:
 		rejected = 0
 	case rejected > 0:
 		l.queue.noteLoss(Rejected.String(), out.Reason)
@@ -192,7 +193,7 @@ func (l *lane) conclude(a *attempt) {
 	switch {
 	case result.GivenUp:
 		l.engine.dead.add(l, a)
-	case out.Verdict != destination.Delivered:
+	case out.Verdict != reply.Delivered:
 		l.count(func(t *Totals) { t.Retries++ })
 		l.lastFailure = out.Reason
 		if l.window.Failing() {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
@@ -150,8 +150,8 @@ func (s *simulation) wait() {
 func (s *simulation) changeBackend() {
 	dice := rand.New(rand.NewPCG(s.random.Uint64(), 2)) // behaviours run under the backend's lock
 	either := func(b behaviour) behaviour { return only(func(request) bool { return dice.IntN(3) == 0 }, b) }
-	partly := func(req request) (destination.Outcome, time.Duration) {
-		return destination.Outcome{Verdict: destination.Unavailable, Remaining: []otlpwire.Range{{Lo: len(req.ids) / 2, Hi: len(req.ids)}}}, 0
+	partly := func(req request) (reply.Outcome, time.Duration) {
+		return reply.Outcome{Verdict: reply.Unavailable, Remaining: []otlpwire.Range{{Lo: len(req.ids) / 2, Hi: len(req.ids)}}}, 0
 	}
 	choices := []behaviour{
 		nil, slow(300 * time.Millisecond), down, down, hung, either(down), either(partly), only(in(pick(s.random, s.lanes...)), down),
@@ -159,8 +159,8 @@ func (s *simulation) changeBackend() {
 	if s.refusals {
 		bad := func(req request) bool { return slices.ContainsFunc(req.ids, func(id int) bool { return id%97 == 0 }) }
 		choices = append(choices,
-			refuse(destination.Invalid), only(bad, refuse(destination.Invalid)), only(bad, refuse(destination.Failed)),
-			only(larger(kib), refuse(destination.TooLarge)), either(refuse(destination.Exhausted)))
+			refuse(reply.Invalid), only(bad, refuse(reply.Invalid)), only(bad, refuse(reply.Failed)),
+			only(larger(kib), refuse(reply.TooLarge)), either(refuse(reply.Exhausted)))
 	}
 	choice := s.random.IntN(len(choices))
 	s.note("backend %d", choice)

@@ -11,8 +11,8 @@ import (
 	"go.opentelemetry.io/collector/client"
 	"go.opentelemetry.io/collector/consumer/consumererror"
 
-	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 func tenant(name string) laneID { return laneID{otlpwire.Logs, name} }
@@ -46,8 +46,8 @@ func TestTenantsSurviveSpillAndCrashAsText(t *testing.T) {
 
 func TestFailingTenantHarmsNoOther(t *testing.T) {
 	t.Parallel()
-	throttle := func(request) (destination.Outcome, time.Duration) {
-		return destination.Outcome{Verdict: destination.Unavailable, RetryAfter: time.Second}, time.Millisecond
+	throttle := func(request) (reply.Outcome, time.Duration) {
+		return reply.Outcome{Verdict: reply.Unavailable, RetryAfter: time.Second}, time.Millisecond
 	}
 	a, b := tenant("a"), tenant("b")
 	for name, failure := range map[string]behaviour{"throttled": throttle, "hung": hung} {
