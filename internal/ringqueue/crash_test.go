@@ -18,19 +18,19 @@ import (
 
 // ledger follows a run of processes on one disk, and knows what each must recover.
 type ledger struct {
-	t         *testing.T
-	name      string
-	rng       *rand.Rand
-	next      int
-	kept      map[int]bool // put and not released
-	synced    map[int]bool // the part of kept that outlasts a power loss
-	released  map[int]bool // by this process
-	noted     map[int]bool // released before a checkpoint, with no power loss since
-	lostPower bool
+	t            *testing.T
+	name         string
+	rng          *rand.Rand
+	next         int
+	kept         map[int]bool // put and not released
+	synced       map[int]bool // the part of kept that outlasts a power loss
+	released     map[int]bool // by this process
+	checkpointed map[int]bool // released before a checkpoint, with no power loss since
+	lostPower    bool
 }
 
 func newLedger(t *testing.T, name string, seed uint64) *ledger {
-	return &ledger{t: t, name: name, rng: newRand(seed), kept: map[int]bool{}, synced: map[int]bool{}, noted: map[int]bool{}}
+	return &ledger{t: t, name: name, rng: newRand(seed), kept: map[int]bool{}, synced: map[int]bool{}, checkpointed: map[int]bool{}}
 }
 
 // live runs one process for so many steps, and reports false if it crashed first.
@@ -44,7 +44,7 @@ func (l *ledger) live(disk *memfs.FS, set Settings, steps int) (survived bool) {
 	found := ids(held)
 	require.Subset(l.t, found, slices.Collect(maps.Keys(l.kept)), l.name)
 	for _, id := range found {
-		require.False(l.t, l.noted[id], "%s: %d came back", l.name, id)
+		require.False(l.t, l.checkpointed[id], "%s: %d came back", l.name, id)
 	}
 	require.Len(l.t, slices.Compact(slices.Sorted(slices.Values(found))), len(found), l.name)
 	if !l.lostPower {
@@ -62,13 +62,13 @@ func (l *ledger) live(disk *memfs.FS, set Settings, steps int) (survived bool) {
 			held = slices.DeleteFunc(held, func(r Record) bool { return l.rng.IntN(3) > 0 && l.release(g, r) })
 		case 3:
 			if err = g.Checkpoint(); err == nil {
-				maps.Copy(l.noted, l.released)
+				maps.Copy(l.checkpointed, l.released)
 				_, err = g.Repair(math.MaxInt64)
 			}
 		case 4:
 			if err = g.Sync(); err == nil {
 				maps.Copy(l.synced, l.kept)
-				maps.Copy(l.noted, l.released)
+				maps.Copy(l.checkpointed, l.released)
 			}
 		}
 	}
@@ -106,7 +106,7 @@ func (l *ledger) crash(disk *memfs.FS, power bool) *memfs.FS {
 	if !power {
 		return disk.Kill()
 	}
-	l.kept, l.noted, l.lostPower = maps.Clone(l.synced), map[int]bool{}, true
+	l.kept, l.checkpointed, l.lostPower = maps.Clone(l.synced), map[int]bool{}, true
 	return disk.PowerLoss()
 }
 
@@ -174,7 +174,7 @@ func TestKillAmongProducersOwnerAndKeeper(t *testing.T) {
 			for _, r := range slices.Backward(g.drain()) {
 				released[identify(r)] = true
 				g.Release(r)
-				signal(checkpoints)
+				notify(checkpoints)
 			}
 			if !g.Arm(0) {
 				continue

@@ -18,7 +18,7 @@
 //	0 ─► claimed ─┬─► published ─┬─► released ─► 0
 //	              └─► abandoned ─┘
 //
-// Without a mirror there is nothing slow to step over, and a word goes from 0 to published.
+// Without a mirror a word goes from 0 to published, and the owner waits for the copy.
 //
 // Invariants:
 //
@@ -30,5 +30,5 @@
 //
 // Three roles call a Ring. Any number of producers call TryPut, Put and Affinity. One
 // owner, which never touches the disk, calls Drain, Release and the other methods in
-// owner.go. One keeper at a time calls the methods in keeper.go, which do.
+// owner.go. One checkpointer at a time calls the methods in checkpointer.go, which use the disk.
 package ringqueue

@@ -9,7 +9,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
-// FuzzMirror recovers any note and any data. Where the input asks, it makes their checksums
+// FuzzMirror recovers any checkpoint and any data. Where the input asks, it makes their checksums
 // hold, so that wild positions and lengths reach the code behind them.
 func FuzzMirror(f *testing.F) {
 	const cells, capacity = 12, 12 * cellSize
@@ -19,13 +19,13 @@ func FuzzMirror(f *testing.F) {
 	require.NoError(f, g.Checkpoint())
 	file := g.disk.Bytes(g.mirror().path)
 	for _, signed := range []uint32{0, 0x555555, 1<<32 - 1} {
-		f.Add(file[noteOffset(capacity, 1):][:noteHeaderSize+1], file[dataOffset(capacity):], signed)
+		f.Add(file[checkpointOffset(capacity, 1):][:checkpointHeaderSize+1], file[dataOffset(capacity):], signed)
 	}
 	name := mirrorName{1, capacity, 7}
 
 	f.Fuzz(func(t *testing.T, noteBytes, data []byte, signed uint32) {
 		file := make([]byte, mirrorLength(capacity))
-		slot, s := file[noteOffset(capacity, 1):][:noteSpace(capacity)], newShard(capacity)
+		slot, s := file[checkpointOffset(capacity, 1):][:checkpointSpace(capacity)], newShard(capacity)
 		copy(slot, noteBytes)
 		if signed>>31 > 0 {
 			signNote(slot, name.salt)
@@ -39,7 +39,7 @@ func FuzzMirror(f *testing.F) {
 				}
 				le.PutUint32(h, markSum(name.salt, h))
 			}
-			if mark, _ := r.skip(cellSize - trailerSize).span(trailerSize); signed>>(2*cell)&2 > 0 {
+			if mark, _ := r.skip(cellSize - trailerSize).halves(trailerSize); signed>>(2*cell)&2 > 0 {
 				le.PutUint32(mark, markSum(name.salt, mark))
 			}
 		}
@@ -61,26 +61,26 @@ func FuzzMirror(f *testing.F) {
 }
 
 func signNote(slot []byte, salt uint32) {
-	if end := noteHeaderSize + uint64(le.Uint32(slot[4:])); end <= uint64(len(slot)) {
+	if end := checkpointHeaderSize + uint64(le.Uint32(slot[4:])); end <= uint64(len(slot)) {
 		le.PutUint32(slot, markSum(salt, slot[:end]))
 	}
 }
 
-func FuzzNote(f *testing.F) {
-	f.Add(note{3, 640, 1280, 9, []byte{0, 4}}.encode(0))
+func FuzzCheckpoint(f *testing.F) {
+	f.Add(checkpoint{3, 640, 1280, 9, []byte{0, 4}}.encode(0))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		slot := make([]byte, 256)
 		copy(slot, b)
 		signNote(slot, 7)
-		n, ok := parseNote(slot, 7)
+		n, ok := parseCheckpoint(slot, 7)
 		if !ok {
 			return
 		}
-		require.Equal(t, slot[:noteHeaderSize+len(n.bitmap)], n.encode(7))
+		require.Equal(t, slot[:checkpointHeaderSize+len(n.bitmap)], n.encode(7))
 		for cell := range uint64(8 * len(slot)) {
 			require.False(t, n.releases(n.end()+cell*cellSize))
 		}
-		_, ok = parseNote(slot, 8)
-		require.False(t, ok, "another mirror's note")
+		_, ok = parseCheckpoint(slot, 8)
+		require.False(t, ok, "another mirror's checkpoint")
 	})
 }

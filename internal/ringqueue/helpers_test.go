@@ -62,7 +62,7 @@ func lostItems(damage []format.Damage) (n int) {
 	return n
 }
 
-// rig is a ring with what its owner and its keeper need.
+// rig is a ring with what its owner and its checkpointer need.
 type rig struct {
 	*Ring
 	t      testing.TB

@@ -12,7 +12,7 @@ import (
 
 // mirror is a shard's file:
 //
-//	preamble (one block) │ note │ note │ a copy of the shard's data
+//	preamble (one block) │ checkpoint │ checkpoint │ a copy of the shard's data
 //
 // All that is needed to read it stands in its name, where damage to its bytes cannot reach.
 type mirror struct {
@@ -21,8 +21,8 @@ type mirror struct {
 	path string
 	file vfs.File
 
-	// The keeper's: what the last note said.
-	sequence, notedReleases, notedEnd uint64
+	// The checkpointer's: what the last checkpoint said.
+	sequence, writtenReleases, writtenEnd uint64
 
 	// Group commit: one sync runs at a time, and serves everyone who asked before it began.
 	mu                sync.Mutex
@@ -48,10 +48,10 @@ func parseMirrorName(name string) (n mirrorName, ok bool) {
 	return n, err == nil && n.String() == name && n.capacity > 0 && n.capacity <= MaxShardSize && n.capacity%cellSize == 0
 }
 
-func noteOffset(capacity, sequence uint64) int64 {
-	return vfs.BlockSize + int64(sequence%2)*noteSpace(capacity)
+func checkpointOffset(capacity, sequence uint64) int64 {
+	return vfs.BlockSize + int64(sequence%2)*checkpointSpace(capacity)
 }
-func dataOffset(capacity uint64) int64   { return vfs.BlockSize + 2*noteSpace(capacity) }
+func dataOffset(capacity uint64) int64   { return vfs.BlockSize + 2*checkpointSpace(capacity) }
 func mirrorLength(capacity uint64) int64 { return dataOffset(capacity) + int64(capacity) }
 
 func openMirror(fsys vfs.FS, dir string, name mirrorName, mode vfs.Mode) (*mirror, error) {
@@ -81,7 +81,7 @@ func (m *mirror) write(record Record, durably bool) error {
 	failures := m.failures.Load()
 	record.sign(m.salt)
 	base := dataOffset(m.capacity)
-	front, back := record.span(record.size())
+	front, back := record.halves(record.size())
 	_, err := m.file.WriteAt(front, base+int64(record.offset))
 	if err == nil && len(back) > 0 {
 		_, err = m.file.WriteAt(back, base)

@@ -128,8 +128,8 @@ func TestHungDiskHoldsFewWritersAndNeverTheOwner(t *testing.T) {
 		g := open(t, memfs.New(1), oneShard(4*maxWriters))
 		g.put(sized(0, 2))
 		resume := g.disk.Hang()
-		keeper := make(chan error, 1)
-		go func() { keeper <- g.Checkpoint() }()
+		checkpointer := make(chan error, 1)
+		go func() { checkpointer <- g.Checkpoint() }()
 		var hung []<-chan error
 		for id := range maxWriters {
 			hung = append(hung, g.goPut(sized(1+id, 2)))
@@ -141,7 +141,7 @@ func TestHungDiskHoldsFewWritersAndNeverTheOwner(t *testing.T) {
 		g.Release(records...)
 
 		resume()
-		for _, result := range append(hung, keeper) {
+		for _, result := range append(hung, checkpointer) {
 			require.NoError(t, <-result)
 		}
 		require.Len(t, g.drain(), maxWriters)

@@ -24,7 +24,7 @@ func (r *Ring) Release(records ...Record) {
 
 func (r *Ring) afterRelease() {
 	if r.reserved.Load() && r.hasRoom(r.wanted.Load()) {
-		signal(r.room)
+		notify(r.room)
 	}
 }
 

@@ -56,8 +56,8 @@ func (r Record) skip(n uint64) Record {
 	return r
 }
 
-// span returns the next n bytes: those before the shard's end, and those that wrap.
-func (r Record) span(n uint64) (front, back []byte) {
+// halves returns the next n bytes: those before the shard's end, and those that wrap.
+func (r Record) halves(n uint64) (front, back []byte) {
 	data := r.shard.data
 	stop := min(r.offset+n, uint64(len(data)))
 	return data[r.offset:stop:stop], data[:r.offset+n-stop]
@@ -85,7 +85,7 @@ func (r Record) Payload() []byte { return r.skip(headerSize + r.keyLen()).bytes(
 
 // bytes returns the next n bytes. It copies them only if they wrap, as one record a lap does.
 func (r Record) bytes(n uint64) []byte {
-	front, back := r.span(n)
+	front, back := r.halves(n)
 	return append(front, back...)
 }
 
@@ -102,9 +102,9 @@ func (r Record) fill(e *Entry) {
 		copy(body[copy(body, e.Key):], e.Payload)
 		return
 	}
-	front, back := r.skip(headerSize).span(uint64(len(e.Key)))
+	front, back := r.skip(headerSize).halves(uint64(len(e.Key)))
 	copy(back, e.Key[copy(front, e.Key):])
-	front, back = r.skip(headerSize + uint64(len(e.Key))).span(uint64(len(e.Payload)))
+	front, back = r.skip(headerSize + uint64(len(e.Key))).halves(uint64(len(e.Payload)))
 	copy(back, e.Payload[copy(front, e.Payload):])
 }
 
@@ -113,7 +113,7 @@ func (r Record) sign(salt uint32) {
 	h := r.header()[:]
 	le.PutUint32(h[4:], r.bodySum(salt))
 	le.PutUint32(h, markSum(salt, h))
-	t, _ := r.skip(r.size() - trailerSize).span(trailerSize)
+	t, _ := r.skip(r.size() - trailerSize).halves(trailerSize)
 	le.PutUint32(t[4:], uint32(r.Items()))
 	le.PutUint64(t[8:], r.position)
 	le.PutUint32(t[16:], uint32(r.size()))
@@ -121,9 +121,9 @@ func (r Record) sign(salt uint32) {
 }
 
 func (r Record) bodySum(salt uint32) uint32 {
-	front, back := r.skip(headerSize).span(r.keyLen() + uint64(r.Len()))
+	front, back := r.skip(headerSize).halves(r.keyLen() + uint64(r.Len()))
 	return format.Sum(format.Sum(salt, front), back)
 }
 
-// markSum is the checksum that a header, a trailer or a note starts with.
+// markSum is the checksum that a header, a trailer or a checkpoint starts with.
 func markSum(salt uint32, mark []byte) uint32 { return format.Sum(salt, mark[4:]) }

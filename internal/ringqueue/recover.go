@@ -23,14 +23,14 @@ func Inspect(fsys vfs.FS, dir string, visit func(Record)) ([]format.Damage, erro
 	})
 }
 
-// adoptMirrors fills r.kept with a shard for each mirror, oldest first. The newest take
+// adoptMirrors fills r.mirrored with a shard for each mirror, oldest first. The newest take
 // puts again if they have the right size. The others are only drained, and come first.
 func (r *Ring) adoptMirrors() ([]format.Damage, error) {
 	if r.set.FS == nil {
 		return nil, nil
 	}
 	damage, err := loadMirrors(r.set, vfs.Write, func(s *shard, whole bool) {
-		r.kept, r.shards = append(r.kept, s), append(r.shards, s)
+		r.mirrored, r.shards = append(r.mirrored, s), append(r.shards, s)
 		r.number = max(r.number, s.mirror.Load().number)
 		if !whole || len(s.data) != r.set.ShardSize {
 			r.shards = nil
@@ -76,9 +76,9 @@ func (m *mirror) load(heap *HeapShare) (*shard, []format.Damage, error) {
 	if _, err := format.CheckPreamble(m.path, front); err != nil {
 		return nil, nil, err
 	}
-	var latest note
+	var latest checkpoint
 	for slot := range uint64(2) {
-		n, ok := parseNote(front[noteOffset(m.capacity, slot):][:noteSpace(m.capacity)], m.salt)
+		n, ok := parseCheckpoint(front[checkpointOffset(m.capacity, slot):][:checkpointSpace(m.capacity)], m.salt)
 		if ok && n.sequence >= latest.sequence {
 			latest = n
 		}
@@ -96,57 +96,57 @@ func (m *mirror) load(heap *HeapShare) (*shard, []format.Damage, error) {
 	return s, m.restore(s, latest), nil
 }
 
-// trace is a header or a trailer that holds its checksum: evidence of a claim.
-type trace struct {
+// mark is a header or a trailer that holds its checksum: evidence of a claim.
+type mark struct {
 	position, size  uint64
 	items           int
 	header, trailer bool
 }
 
-// traces finds every claim that left a mark, in order. A crash leaves holes where producers
+// marks finds every claim that left a mark, in order. A crash leaves holes where producers
 // had claimed and not yet written, so no record is found by way of the one before it.
-func (m *mirror) traces(s *shard) []trace {
-	var found []trace
+func (m *mirror) marks(s *shard) []mark {
+	var found []mark
 	// A mark counts if it lies where it says that it does, and holds its checksum.
-	add := func(t trace, at, offset uint64, mark []byte) {
-		if t.position < maxPosition && (t.position|t.size)%cellSize == 0 && t.size > 0 && t.size <= m.capacity &&
-			(t.position+at)%m.capacity == offset && le.Uint32(mark) == markSum(m.salt, mark) {
-			found = append(found, t)
+	add := func(k mark, at, offset uint64, signed []byte) {
+		if k.position < maxPosition && (k.position|k.size)%cellSize == 0 && k.size > 0 && k.size <= m.capacity &&
+			(k.position+at)%m.capacity == offset && le.Uint32(signed) == markSum(m.salt, signed) {
+			found = append(found, k)
 		}
 	}
 	for offset := uint64(0); offset < m.capacity; offset += cellSize {
-		h, t := s.data[offset:][:headerSize], s.data[offset+cellSize-trailerSize:][:trailerSize]
-		r := Record{s, le.Uint64(h[8:]), offset}
-		add(trace{position: r.position, size: r.size(), items: r.Items(), header: true}, 0, offset, h)
-		size := uint64(le.Uint32(t[16:]))
-		add(trace{position: le.Uint64(t[8:]), size: size, items: int(le.Uint32(t[4:])), trailer: true}, size-cellSize, offset, t)
+		header, trailer := s.data[offset:][:headerSize], s.data[offset+cellSize-trailerSize:][:trailerSize]
+		r := Record{s, le.Uint64(header[8:]), offset}
+		add(mark{position: r.position, size: r.size(), items: r.Items(), header: true}, 0, offset, header)
+		size := uint64(le.Uint32(trailer[16:]))
+		add(mark{position: le.Uint64(trailer[8:]), size: size, items: int(le.Uint32(trailer[4:])), trailer: true}, size-cellSize, offset, trailer)
 	}
-	slices.SortFunc(found, func(a, b trace) int { return cmp.Compare(a.position, b.position) })
+	slices.SortFunc(found, func(a, b mark) int { return cmp.Compare(a.position, b.position) })
 	merged := found[:0]
-	for _, t := range found {
-		if last := len(merged) - 1; last >= 0 && merged[last].position == t.position && merged[last].size == t.size {
-			merged[last].header = merged[last].header || t.header
-			merged[last].trailer = merged[last].trailer || t.trailer
+	for _, k := range found {
+		if last := len(merged) - 1; last >= 0 && merged[last].position == k.position && merged[last].size == k.size {
+			merged[last].header = merged[last].header || k.header
+			merged[last].trailer = merged[last].trailer || k.trailer
 		} else {
-			merged = append(merged, t)
+			merged = append(merged, k)
 		}
 	}
 	return merged
 }
 
 // restore publishes the live records where they lie, and marks all between them abandoned.
-func (m *mirror) restore(s *shard, latest note) (damage []format.Damage) {
-	traces := m.traces(s)
+func (m *mirror) restore(s *shard, latest checkpoint) (damage []format.Damage) {
+	marks := m.marks(s)
 	// The tail lies beyond every mark, so that none is ever taken for a new record's.
 	tail := latest.end()
-	for _, t := range traces {
-		tail = max(tail, t.position+t.size)
+	for _, k := range marks {
+		tail = max(tail, k.position+k.size)
 	}
-	// A claim up to the tail proves that all one lap before it was released, noted or not.
+	// A claim up to the tail proves that all one lap before it was released, whatever the checkpoint says.
 	head := max(latest.head, tail-min(tail, m.capacity))
 	s.reset(head, tail)
 
-	// Each dead record starts a stretch of its own, so that the next note names it again.
+	// Each dead record starts a stretch of its own, so that the next checkpoint names it again.
 	next := head
 	abandonUpTo := func(position uint64) {
 		if next < position {
@@ -154,29 +154,29 @@ func (m *mirror) restore(s *shard, latest note) (damage []format.Damage) {
 		}
 		next = position
 	}
-	// What the note counted and no record answers for is lost too, from about the first gap on.
+	// What the checkpoint counted and no record answers for is lost too, from about the first gap on.
 	missing, gap := int64(latest.items), head
-	for _, t := range traces {
-		if t.position < next {
+	for _, k := range marks {
+		if k.position < next {
 			continue
 		}
-		abandonUpTo(t.position)
-		switch r := s.at(t.position); {
-		case latest.releases(t.position):
-			t.items = 0
-		case t.header && le.Uint32(r.header()[4:]) == r.bodySum(m.salt):
-			r.setState(t.size, published)
-			next += t.size
-		case t.trailer:
-			damage = append(damage, m.damage(r, t.items))
+		abandonUpTo(k.position)
+		switch r := s.at(k.position); {
+		case latest.releases(k.position):
+			k.items = 0
+		case k.header && le.Uint32(r.header()[4:]) == r.bodySum(m.salt):
+			r.setState(k.size, published)
+			next += k.size
+		case k.trailer:
+			damage = append(damage, m.damage(r, k.items))
 		default:
-			continue // never finished, unless the note counted it
+			continue // never finished, unless the checkpoint counted it
 		}
-		if t.position < latest.settled {
-			missing -= int64(t.items)
+		if k.position < latest.settled {
+			missing -= int64(k.items)
 		}
-		if t.position == gap {
-			gap += t.size
+		if k.position == gap {
+			gap += k.size
 		}
 	}
 	abandonUpTo(tail)

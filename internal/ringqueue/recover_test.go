@@ -56,8 +56,8 @@ func TestReleasesOutOfOrderOutlastManyCrashes(t *testing.T) {
 	require.Empty(t, g.damage)
 }
 
-func TestTornNoteLeavesTheOneBefore(t *testing.T) {
-	for offset := range int64(noteHeaderSize + 1) {
+func TestTornCheckpointLeavesTheOneBefore(t *testing.T) {
+	for offset := range int64(checkpointHeaderSize + 1) {
 		g := open(t, memfs.New(1), oneShard(32))
 		g.put(sized(0, 2), sized(1, 2), sized(2, 2))
 		records := g.drain()
@@ -70,7 +70,7 @@ func TestTornNoteLeavesTheOneBefore(t *testing.T) {
 		require.Equal(t, writes, g.disk.Count(memfs.Write), "nothing has changed")
 
 		m := g.mirror()
-		g.disk.Flip(m.path, noteOffset(m.capacity, m.sequence)+offset, 1)
+		g.disk.Flip(m.path, checkpointOffset(m.capacity, m.sequence)+offset, 1)
 		g = g.kill()
 		require.Equal(t, []int{1, 2}, ids(g.drain()))
 		require.Empty(t, g.damage)
@@ -150,14 +150,14 @@ func TestNewerMirrorIsRefusedUntouched(t *testing.T) {
 
 // damaged fills a mirror, with a lap behind it, changes the bytes [from, to) of its file, and
 // checks that only the records there are lost. It returns their items, and those reported.
-func damaged(t *testing.T, noted bool, from, to int64, damage func(disk *memfs.FS, path string)) (lost, reported int) {
+func damaged(t *testing.T, checkpointed bool, from, to int64, damage func(disk *memfs.FS, path string)) (lost, reported int) {
 	g := open(t, memfs.New(1), oneShard(17))
 	g.put(sized(10, 3), sized(11, 8))
 	g.Release(g.drain()...)
 	require.NoError(t, g.Checkpoint())
 	g.put(sized(1, 2), sized(2, 2), sized(3, 4), sized(4, 3), sized(5, 2))
 	records := g.drain()
-	if noted {
+	if checkpointed {
 		require.NoError(t, g.Sync())
 	}
 	var spared []int
@@ -189,14 +189,14 @@ func damaged(t *testing.T, noted bool, from, to int64, damage func(disk *memfs.F
 
 func TestDamageCostsOnlyItsRecordsAndIsCounted(t *testing.T) {
 	const capacity = 17 * cellSize
-	flip := func(noted bool, from, length int64) {
-		lost, reported := damaged(t, noted, from, from+length, func(disk *memfs.FS, path string) { disk.Flip(path, from, length) })
+	flip := func(checkpointed bool, from, length int64) {
+		lost, reported := damaged(t, checkpointed, from, from+length, func(disk *memfs.FS, path string) { disk.Flip(path, from, length) })
 		require.Equal(t, lost, reported, "%d bytes at %d", length, from)
 	}
 	for from := dataOffset(capacity); from < mirrorLength(capacity); from++ {
 		flip(from%2 == 0, from, 1)
 		if from%16 == 0 {
-			flip(true, from, 300) // whole records, which only a note can count
+			flip(true, from, 300) // whole records, which only a checkpoint can count
 			lost, reported := damaged(t, true, from, math.MaxInt64, func(disk *memfs.FS, path string) { disk.Truncate(path, from) })
 			require.Equal(t, lost, reported, "cut at %d", from)
 		}

@@ -43,9 +43,9 @@ type Ring struct {
 	set      Settings
 	shards   []*shard     // those that take puts
 	owned    []*shard     // the owner's list: shards of another geometry until they are empty, then the above
-	kept     []*shard     // the keeper's list of the same
-	number   uint64       // the keeper's: above that of every mirror
-	litter   []mirrorName // the keeper's: closed mirrors that are still to be removed
+	mirrored []*shard     // the checkpointer's list of the same
+	number   uint64       // the checkpointer's: above that of every mirror
+	litter   []mirrorName // the checkpointer's: closed mirrors that are still to be removed
 	changes  uint64       // the owner's: the releases of shards that have left its list
 	affinity sync.Pool
 	writers  writerLimit
@@ -86,9 +86,9 @@ func Open(set Settings) (*Ring, []format.Damage, error) {
 		if err != nil {
 			return nil, nil, errors.Join(err, r.CloseMirrors())
 		}
-		r.shards, r.kept = append(r.shards, s), append(r.kept, s)
+		r.shards, r.mirrored = append(r.shards, s), append(r.mirrored, s)
 	}
-	r.owned = append(r.owned, r.kept...)
+	r.owned = append(r.owned, r.mirrored...)
 
 	hints := make([]uint32, max(set.Shards, 1))
 	for i := range hints {
@@ -193,7 +193,7 @@ func (r *Ring) awaitClaim(ctx context.Context, hint uint32, size uint64) (Record
 			return record, err
 		}
 		r.wanted.Store(size)
-		signal(r.set.Wake)
+		notify(r.set.Wake)
 		select {
 		case <-r.room:
 			r.wanted.Store(0)
@@ -207,17 +207,19 @@ func (r *Ring) awaitClaim(ctx context.Context, hint uint32, size uint64) (Record
 
 // complete fills, mirrors and publishes a claim.
 func (r *Ring) complete(record Record, e *Entry) (err error) {
-	record.fill(e)
 	state := uint32(published)
-	if r.set.FS != nil {
-		// Stating the size lets the owner step over this record while the disk takes its time.
+	if r.set.FS == nil {
+		record.fill(e)
+	} else {
+		// Stating the size first lets the owner step over this record while it is copied and written.
 		record.setState(e.size(), claimed)
+		record.fill(e)
 		if err = r.mirrorRecord(record); err != nil {
 			state = abandoned
 		}
 	}
 	if record.shard.publish(record, e.size(), state) {
-		signal(r.set.Wake)
+		notify(r.set.Wake)
 	}
 	return err
 }
@@ -237,7 +239,7 @@ func (r *Ring) mirrorRecord(record Record) error {
 	return nil
 }
 
-func signal(c chan<- struct{}) {
+func notify(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

@@ -10,7 +10,7 @@ import (
 
 // A commit word is a record's size, whose low bits are free because it is a whole number of cells, plus its state.
 const (
-	claimed   = 1 // its producer is filling it
+	claimed   = 1 // its producer is filling or mirroring it
 	published = 2 // it is complete, and mirrored
 	abandoned = 3 // its producer gave up
 	released  = 4 // the owner is done with it
@@ -39,7 +39,7 @@ type shard struct {
 	wakeAt atomic.Uint64 // the first producer to publish up to here wakes the owner
 	_      cpu.CacheLinePad
 
-	// mu keeps the owner from releasing while the keeper surveys the shard. Neither
+	// mu keeps the owner from releasing while the checkpointer surveys the shard. Neither
 	// holds it across I/O, and producers never take it.
 	mu       sync.Mutex
 	releases uint64 // changes with each release

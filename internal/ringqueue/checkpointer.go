@@ -15,25 +15,25 @@ func MirrorSize(shardSize int) int64 {
 	return vfs.Footprint(mirrorLength(uint64(shardSize - shardSize%cellSize)))
 }
 
-// Checkpoint notes in the mirrors what has been released, so that a crash does not bring it back.
+// Checkpoint writes to the mirrors what has been released, so that a crash does not bring it back.
 func (r *Ring) Checkpoint() error {
-	return r.eachMirror(func(s *shard, m *mirror) error { return m.note(s) })
+	return r.eachMirror(func(s *shard, m *mirror) error { return m.writeCheckpoint(s) })
 }
 
 // Sync puts every published record, and a checkpoint, on the device. After it fails, the records
 // published so far may be gone from the disk, and a later Sync does not bring them back.
 func (r *Ring) Sync() error {
-	return r.eachMirror(func(s *shard, m *mirror) error { return errors.Join(m.note(s), m.sync(m.failures.Load())) })
+	return r.eachMirror(func(s *shard, m *mirror) error { return errors.Join(m.writeCheckpoint(s), m.sync(m.failures.Load())) })
 }
 
-// CloseMirrors closes the files. It is the keeper's last call.
+// CloseMirrors closes the files. It is the checkpointer's last call.
 func (r *Ring) CloseMirrors() error {
 	return r.eachMirror(func(_ *shard, m *mirror) error { return m.file.Close() })
 }
 
 // DiskUsed returns the space that the mirrors take, and the space that those still missing will.
 func (r *Ring) DiskUsed() (used, missing int64) {
-	for _, s := range r.kept {
+	for _, s := range r.mirrored {
 		if s.mirror.Load() != nil {
 			used += MirrorSize(len(s.data))
 		} else if r.set.FS != nil {
@@ -47,7 +47,7 @@ func (r *Ring) DiskUsed() (used, missing int64) {
 }
 
 func (r *Ring) eachMirror(do func(*shard, *mirror) error) (err error) {
-	for _, s := range r.kept {
+	for _, s := range r.mirrored {
 		if m := s.mirror.Load(); m != nil {
 			err = errors.Join(err, do(s, m))
 		}
@@ -64,7 +64,7 @@ func (r *Ring) Repair(room int64) (lost bool, err error) {
 	before, _ := r.DiskUsed()
 	err = r.eachMirror(func(s *shard, m *mirror) error {
 		if s.used() == 0 && !slices.Contains(r.shards, s) {
-			_ = m.note(s) // it matters only if the removal fails, and that is reported
+			_ = m.writeCheckpoint(s) // it matters only if the removal fails, and that is reported
 			r.litter = append(r.litter, m.mirrorName)
 		} else if _, err := r.set.FS.Stat(m.path); errors.Is(err, fs.ErrNotExist) {
 			lost = true
@@ -74,8 +74,8 @@ func (r *Ring) Repair(room int64) (lost bool, err error) {
 		r.setMirror(s, nil)
 		return m.file.Close()
 	})
-	r.kept = slices.DeleteFunc(r.kept, func(s *shard) bool { return !r.usable(s) && !slices.Contains(r.shards, s) })
-	err = errors.Join(err, r.sweep())
+	r.mirrored = slices.DeleteFunc(r.mirrored, func(s *shard) bool { return !r.usable(s) && !slices.Contains(r.shards, s) })
+	err = errors.Join(err, r.removeLitter())
 
 	after, _ := r.DiskUsed()
 	for _, s := range r.shards {
@@ -92,7 +92,7 @@ func (r *Ring) Repair(room int64) (lost bool, err error) {
 // setMirror also has a waiting producer look again: it may now find room, or that there is no mirror.
 func (r *Ring) setMirror(s *shard, m *mirror) {
 	s.mirror.Store(m)
-	signal(r.room)
+	notify(r.room)
 }
 
 func (r *Ring) createMirror(s *shard) error {
@@ -106,14 +106,14 @@ func (r *Ring) createMirror(s *shard) error {
 	}
 	if err := m.preallocate(); err != nil {
 		r.litter = append(r.litter, m.mirrorName)
-		return errors.Join(err, m.file.Close(), r.sweep())
+		return errors.Join(err, m.file.Close(), r.removeLitter())
 	}
 	r.setMirror(s, m)
 	return nil
 }
 
-// sweep removes the litter, which is closed by then because Windows removes no open file.
-func (r *Ring) sweep() (err error) {
+// removeLitter removes the litter, which is closed by then because Windows removes no open file.
+func (r *Ring) removeLitter() (err error) {
 	r.litter = slices.DeleteFunc(r.litter, func(name mirrorName) bool {
 		failure := r.set.FS.Remove(filepath.Join(r.set.Dir, name.String()))
 		if failure == nil || errors.Is(failure, fs.ErrNotExist) {
