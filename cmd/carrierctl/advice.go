@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 
 	"github.com/otelcarrier/carrier/internal/destination"
-	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // needsCollector names the part of a destination that only a collector can build, or returns "".
@@ -41,7 +41,7 @@ func collectorAdvice(f folder, exporter, need string, deadLetters bool) error {
 		return err
 	}
 	var id component.ID
-	if !deadLetters && id.UnmarshalText([]byte(f.name)) == nil && engine.Folder(filepath.Dir(path), id) == path {
+	if !deadLetters && id.UnmarshalText([]byte(f.name)) == nil && queuedir.Folder(filepath.Dir(path), id) == path {
 		line("Start one with that exporter under the id %s, with queue.directory: %s,", id, filepath.Dir(path))
 		line("in a pipeline of each queued signal. It sends the backlog; carrierctl status shows when it is done.")
 		return errors.New(text.String())

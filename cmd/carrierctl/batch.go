@@ -2,12 +2,10 @@ package main
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 
-	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
@@ -28,7 +26,7 @@ func recordBatch(signal otlpwire.Signal, r ringqueue.Record) batch {
 }
 
 func (b batch) signal() otlpwire.Signal { return otlpwire.Signal(b.Signal) }
-func (b batch) tenant() engine.Tenant   { return engine.Tenant(b.Key) }
+func (b batch) tenant() queuedir.Tenant { return queuedir.Tenant(b.Key) }
 func (b batch) items() int64            { return int64(b.Hi - b.Lo) }
 
 // size returns the items' share of the stored bytes.
@@ -42,17 +40,5 @@ func (b batch) request(fsys vfs.FS) (body []byte, err error) {
 	if body, err = logstore.Read(fsys, b.Entry); err != nil {
 		return nil, err
 	}
-	if body, err = otlpwire.Decompress(otlpwire.Codec(b.Codec), body, b.RawSize); err == nil && b.Hi-b.Lo < b.Items {
-		body, err = otlpwire.Slice(b.signal(), body, otlpwire.Range{Lo: b.Lo, Hi: b.Hi})
-	}
-	if err != nil {
-		return nil, b.undecodable(err)
-	}
-	return body, nil
-}
-
-var errUndecodable = errors.New("cannot be decoded")
-
-func (b batch) undecodable(cause error) error {
-	return fmt.Errorf("a batch of %s, with %s, %w: %w", b.signal(), countItems(b.items()), errUndecodable, cause)
+	return queuedir.Unpack(b.Entry, body)
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // workers bounds the batches or logs that are worked on at once, and with them the memory.
@@ -75,7 +76,7 @@ func (r *reader) jsonLine(b batch) ([]byte, error) {
 	}
 	text, err := otlpwire.ToJSON(b.signal(), body)
 	if err != nil {
-		return nil, b.undecodable(err)
+		return nil, queuedir.Undecodable(b.Entry, err)
 	}
 	return append(text, '\n'), nil
 }

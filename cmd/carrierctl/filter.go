@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // signalFilter is a choice of signals. An empty one has them all.
@@ -32,7 +32,7 @@ func (f filter) matches(b batch) bool {
 }
 
 // isCalled reports whether name is one of a tenant's values, with or without its key, or its label.
-func isCalled(tenant engine.Tenant, name string) bool {
+func isCalled(tenant queuedir.Tenant, name string) bool {
 	if name == noTenant { // a client can send this as a value, which then needs its key
 		return label(tenant) == noTenant
 	}
@@ -56,4 +56,4 @@ func isPair(name, key, value string) bool {
 const noTenant = "(none)"
 
 // label is how a tenant is shown.
-func label(tenant engine.Tenant) string { return cmp.Or(tenant.String(), noTenant) }
+func label(tenant queuedir.Tenant) string { return cmp.Or(tenant.String(), noTenant) }

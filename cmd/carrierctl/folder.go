@@ -5,16 +5,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"al.essio.dev/pkg/shellescape"
 	"go.opentelemetry.io/collector/component"
 
-	"github.com/otelcarrier/carrier/internal/engine"
-	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -24,16 +21,7 @@ type folder struct {
 	name string // the component's id, unless someone has renamed the folder
 }
 
-func newFolder(path string) folder {
-	name := filepath.Base(path)
-	if absolute, err := filepath.Abs(path); err == nil {
-		name = filepath.Base(absolute) // of "." too
-	}
-	if unescaped, err := url.PathUnescape(name); err == nil {
-		name = unescaped
-	}
-	return folder{path, name}
-}
+func newFolder(path string) folder { return folder{path, queuedir.ComponentName(path)} }
 
 // findFolders returns dir if it is a component's folder, and otherwise those in it.
 func findFolders(dir string) ([]folder, error) {
@@ -69,34 +57,15 @@ func findFolders(dir string) ([]folder, error) {
 	return folders, nil
 }
 
-// isFolder knows a component's folder by its version, or if that is damaged, by its layout.
+// isFolder reports whether path is a component's folder. It fails on a directory that it may not read.
 func isFolder(path string) (bool, error) {
-	if !isDir(path) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return false, nil
 	}
 	if _, err := os.ReadDir(path); err != nil {
 		return false, withAdvice(path, err)
 	}
-	if stated, err := engine.CheckVersion(vfs.OS{}, path); stated || err != nil {
-		return stated, err
-	}
-	hasSignal := slices.ContainsFunc(otlpwire.Signals[:], func(s otlpwire.Signal) bool { return isDir(engine.SignalDir(path, s)) })
-	return hasSignal && marker(path) != "", nil
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-// marker returns a file that a collector makes in each folder, or "" if there is none.
-func marker(path string) string {
-	for _, name := range []string{"lock", "version"} {
-		if info, err := os.Stat(filepath.Join(path, name)); err == nil && info.Mode().IsRegular() {
-			return filepath.Join(path, name)
-		}
-	}
-	return ""
+	return queuedir.IsFolder(vfs.OS{}, path)
 }
 
 // withAdvice adds to a lack of permission who has it.
@@ -141,11 +110,11 @@ func lockFolders(dir string) (locked []lockedFolder, err error) {
 }
 
 func (f folder) lock() (io.Closer, error) {
-	if owner, foreign := foreignOwner(marker(f.path)); foreign {
+	if owner, foreign := foreignOwner(queuedir.Marker(vfs.OS{}, f.path)); foreign {
 		return nil, fmt.Errorf("%s belongs to %s, whose collector could not open files that you create in it. Run:\n  %s",
 			f.path, owner, commandAs(owner))
 	}
-	return engine.Lock(vfs.OS{}, f.path)
+	return queuedir.Lock(vfs.OS{}, f.path)
 }
 
 // unlock may be repeated.

@@ -16,6 +16,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
@@ -51,7 +52,7 @@ func startLetters(j job, b *backend, p *progress) (transfer, error) {
 		l.pace = rate.NewLimiter(rate.Limit(limit), int(min(limit, math.MaxInt32)))
 	}
 	var err error
-	if l.log, err = logstore.Open(l.reader.fs, engine.DeadLetterDir(j.path), 0); err != nil {
+	if l.log, err = logstore.Open(l.reader.fs, queuedir.DeadLetterDir(j.path), 0); err != nil {
 		return nil, err
 	}
 	var ctx context.Context

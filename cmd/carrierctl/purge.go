@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 )
 
@@ -104,17 +104,14 @@ type purger struct {
 
 func (p *purger) purge(f folder, chosen filter) error {
 	if chosen.DeadLetters {
-		return p.purgeLog(engine.DeadLetterDir(f.path))
+		return p.purgeLog(queuedir.DeadLetterDir(f.path))
 	}
 	for _, signal := range otlpwire.Signals {
 		if !chosen.has(signal) {
 			continue
 		}
-		dirs, err := engine.LaneDirs(p.fs, f.path, signal)
-		for _, dir := range dirs {
-			err = errors.Join(err, p.purgeLog(dir))
-		}
-		if err := errors.Join(err, p.purgeMirrors(f, signal)); err != nil {
+		purgeMirrors := func(dir string) error { return p.purgeMirrors(dir, signal) }
+		if err := queuedir.Walk(p.fs, f.path, signal, purgeMirrors, p.purgeLog); err != nil {
 			return err
 		}
 	}
@@ -140,8 +137,8 @@ func (p *purger) purgeLog(dir string) error {
 	return log.Flush()
 }
 
-func (p *purger) purgeMirrors(f folder, signal otlpwire.Signal) (err error) {
-	ring, _, err := ringqueue.Open(ringqueue.Settings{FS: p.fs, Dir: engine.SignalDir(f.path, signal)})
+func (p *purger) purgeMirrors(dir string, signal otlpwire.Signal) (err error) {
+	ring, _, err := ringqueue.Open(ringqueue.Settings{FS: p.fs, Dir: dir})
 	if err != nil {
 		return err
 	}

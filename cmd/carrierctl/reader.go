@@ -8,10 +8,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
@@ -36,7 +36,7 @@ func (r *reader) skip(err error) error {
 		if _, err := r.fs.Stat(damage.Path); errors.Is(err, fs.ErrNotExist) {
 			return nil // delivered or evicted since the listing
 		}
-	} else if !errors.Is(err, errUndecodable) {
+	} else if !errors.Is(err, queuedir.ErrUndecodable) {
 		return err
 	}
 	r.mu.Lock()
@@ -58,11 +58,11 @@ func (r *reader) verdict() error {
 const mirrorReads = 3
 
 // mirrors returns the unreleased records of a signal, which take no more memory than its ring did.
-func (r *reader) mirrors(f folder, signal otlpwire.Signal) (records []batch, err error) {
+func (r *reader) mirrors(dir string, signal otlpwire.Signal) (records []batch, err error) {
 	var lasting []format.Damage
 	for read := 0; read == 0 || read < mirrorReads && len(lasting) > 0; read++ {
 		records = nil
-		damage, err := ringqueue.Inspect(r.fs, engine.SignalDir(f.path, signal), func(record ringqueue.Record) {
+		damage, err := ringqueue.Inspect(r.fs, dir, func(record ringqueue.Record) {
 			records = append(records, recordBatch(signal, record))
 		})
 		if err != nil {
@@ -80,26 +80,18 @@ func (r *reader) mirrors(f folder, signal otlpwire.Signal) (records []batch, err
 }
 
 // queue visits a folder's logs and records, for each signal the oldest first.
-//
-// A record leaves its mirror only once a log has it. So the mirrors are read before the logs
-// are even listed: data that is spilled meanwhile may be seen twice, but is never missed.
 func (r *reader) queue(f folder, signals signalFilter, visitLog func(dir string) error, visitRecord func(batch) error) error {
 	for _, signal := range otlpwire.Signals {
 		if !signals.has(signal) {
 			continue
 		}
-		records, err := r.mirrors(f, signal)
-		if err != nil {
+		var records []batch
+		readMirrors := func(dir string) (err error) {
+			records, err = r.mirrors(dir, signal)
 			return err
 		}
-		dirs, err := engine.LaneDirs(r.fs, f.path, signal)
-		if err != nil {
+		if err := queuedir.Walk(r.fs, f.path, signal, readMirrors, visitLog); err != nil {
 			return err
-		}
-		for _, dir := range dirs {
-			if err := visitLog(dir); err != nil {
-				return err
-			}
 		}
 		for _, record := range records {
 			if err := visitRecord(record); err != nil {
@@ -126,7 +118,7 @@ func (r *reader) batches(f folder, chosen filter, visit func(batch) error) error
 		return r.each(log, visitChosen)
 	}
 	if chosen.DeadLetters {
-		return visitLog(engine.DeadLetterDir(f.path))
+		return visitLog(queuedir.DeadLetterDir(f.path))
 	}
 	return r.queue(f, chosen.signalFilter, visitLog, visitChosen)
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
@@ -109,7 +110,7 @@ func newQueue(t testing.TB) queue { return queue{TB: t, dir: t.TempDir()}.compon
 func (q queue) component(name string) queue {
 	var id component.ID
 	require.NoError(q, id.UnmarshalText([]byte(name)))
-	q.folder = engine.Folder(q.dir, id)
+	q.folder = queuedir.Folder(q.dir, id)
 	require.NoError(q, q.open(reply.Unavailable, time.Hour).Close(q.Context()))
 	return q
 }
@@ -196,13 +197,13 @@ func (q queue) write(dir string, batches ...logstore.Batch) {
 }
 
 func (q queue) deadLetters(batches ...logstore.Batch) {
-	q.write(engine.DeadLetterDir(q.folder), batches...)
+	q.write(queuedir.DeadLetterDir(q.folder), batches...)
 }
 
 // laneDir is the directory of a signal's log for data without a tenant.
 func (q queue) laneDir(signal otlpwire.Signal) string {
 	sum := sha256.Sum256(nil)
-	return filepath.Join(engine.SignalDir(q.folder, signal), fmt.Sprintf("%x", sum[:16]))
+	return filepath.Join(queuedir.SignalDir(q.folder, signal), fmt.Sprintf("%x", sum[:16]))
 }
 
 func (q queue) files(pattern string) []string {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // amount is some items.
@@ -32,7 +32,7 @@ func (a *amount) add(more amount) {
 type lane struct {
 	folder folder
 	signal otlpwire.Signal
-	tenant engine.Tenant
+	tenant queuedir.Tenant
 	reason string // of dead letters
 }
 

@@ -2,13 +2,12 @@ package main
 
 import (
 	"cmp"
-	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 type verifyCmd struct{ dirArg }
@@ -32,9 +31,9 @@ func (c *verifyCmd) Run(con *console) error {
 }
 
 func (r *reader) verify(f folder) error {
-	if stated, _ := engine.CheckVersion(r.fs, f.path); !stated {
+	if stated, _ := queuedir.CheckVersion(r.fs, f.path); !stated {
 		// An empty one is being written, or had no room. Neither is damage.
-		path := filepath.Join(f.path, "version")
+		path := queuedir.VersionFile(f.path)
 		if info, err := r.fs.Stat(path); err == nil && info.Size > 0 {
 			_ = r.skip(&format.Damage{Path: path})
 		}
@@ -53,5 +52,5 @@ func (r *reader) verify(f folder) error {
 		return nil
 	}
 	err := r.queue(f, signalFilter{}, verifyLog, func(batch) error { return nil }) // reading a record checks it
-	return cmp.Or(err, verifyLog(engine.DeadLetterDir(f.path)), logs.Wait())
+	return cmp.Or(err, verifyLog(queuedir.DeadLetterDir(f.path)), logs.Wait())
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -134,7 +135,7 @@ func (c *carrier) warnOfOrphans() {
 	if !q.usesDisk() {
 		return
 	}
-	for _, folder := range engine.Orphans(vfs.OS{}, q.Directory, c.registry.folders(q.Directory)) {
+	for _, folder := range queuedir.Orphans(vfs.OS{}, q.Directory, c.registry.folders(q.Directory)) {
 		c.set.Logger.Warn("A queue folder holds data that no exporter owns, as after a rename. "+
 			"Bring its exporter back under the old id, or send the data with the command given here.",
 			zap.String("folder", folder),

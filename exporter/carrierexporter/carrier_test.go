@@ -16,6 +16,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 func TestEverySignalArrivesUnchanged(t *testing.T) {
@@ -145,7 +146,7 @@ func TestStartWarnsOfOrphansOnly(t *testing.T) {
 	require.NoError(t, create(t, f, set, b.config(t, directory), otlpwire.Logs).Start(t.Context(), newTestHost()))
 
 	require.Equal(t, 1, logs.Len(), logs.All())
-	assert.Equal(t, "carrierctl drain '"+engine.Folder(directory, settings("renamed").ID)+"' --config FILE",
+	assert.Equal(t, "carrierctl drain '"+queuedir.Folder(directory, settings("renamed").ID)+"' --config FILE",
 		logs.All()[0].ContextMap()["command"])
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -142,7 +143,7 @@ func (c *Config) engineSettings(id component.ID, signals []otlpwire.Signal) engi
 		BatchSize:    int(c.Batch.MaxSize),
 		FlushTimeout: c.Batch.FlushTimeout,
 		FS:           vfs.OS{},
-		Directory:    engine.Folder(q.Directory, id),
+		Directory:    queuedir.Folder(q.Directory, id),
 		Durability:   durabilities[q.Durability],
 		Policy:       policies[q.Policy],
 		BlockTimeout: q.BlockTimeout,

@@ -19,6 +19,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -57,7 +58,7 @@ func TestEngineSettings(t *testing.T) {
 				Enabled: true, InitialInterval: time.Second, MaxInterval: 30 * time.Second, Multiplier: 1.5, RandomizationFactor: 0.5,
 			},
 			BatchSize: 1 << 20, FlushTimeout: 200 * time.Millisecond,
-			FS: vfs.OS{}, Directory: engine.Folder("/var/lib/otelcol/carrier", id),
+			FS: vfs.OS{}, Directory: queuedir.Folder("/var/lib/otelcol/carrier", id),
 			Durability: engine.Crash, Policy: engine.Blocking, BlockTimeout: 3 * time.Second,
 			RingSize: 16 << 20, MaxDiskSize: 4 << 30, Senders: 8, DrainTimeout: 5 * time.Second,
 		}, mustLoad(t, toGRPC).engineSettings(id, signals))
@@ -70,7 +71,7 @@ func TestEngineSettings(t *testing.T) {
 				Enabled: true, InitialInterval: 2 * time.Second, MaxInterval: time.Minute, Multiplier: 2, RandomizationFactor: 0.1,
 			},
 			BatchSize: 900_000, FlushTimeout: time.Second,
-			FS: vfs.OS{}, Directory: engine.Folder("/queue", id),
+			FS: vfs.OS{}, Directory: queuedir.Folder("/queue", id),
 			Durability: engine.Power, Policy: engine.Overwrite, BlockTimeout: time.Second,
 			RingSize: 64 << 20, Shards: 4, MaxDiskSize: 3 << 29, MaxAge: 72 * time.Hour, Senders: 3,
 			ReplayRate: 1234567, MetadataKeys: []string{"X-Scope-OrgID", "region"},

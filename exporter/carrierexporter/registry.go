@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/exporter"
 
-	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // registry gives the per-signal instances of one component the same carrier. The Collector
@@ -70,7 +70,7 @@ func (r *registry) folders(directory string) []string {
 	var folders []string
 	for key := range r.carriers {
 		if q := &key.cfg.Queue; q.usesDisk() && samePath(q.Directory, directory) {
-			folders = append(folders, engine.Folder(directory, key.id))
+			folders = append(folders, queuedir.Folder(directory, key.id))
 		}
 	}
 	return folders

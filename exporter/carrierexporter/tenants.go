@@ -8,6 +8,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 const (
@@ -44,14 +45,14 @@ type tenantSeries struct {
 
 // tenantLedger turns the totals of lanes, which come and go, into a bounded set of counters.
 type tenantLedger [len(otlpwire.Signals)]struct {
-	named    map[engine.Tenant]*tenantSeries
+	named    map[queuedir.Tenant]*tenantSeries
 	overflow tenantSeries
 }
 
 func newTenantLedger() *tenantLedger {
 	var l tenantLedger
 	for i := range l {
-		l[i].named = map[engine.Tenant]*tenantSeries{}
+		l[i].named = map[queuedir.Tenant]*tenantSeries{}
 		l[i].overflow.label = overflowLabel
 	}
 	return &l
@@ -64,7 +65,7 @@ func newTenantLedger() *tenantLedger {
 func (l *tenantLedger) update(signal otlpwire.Signal, stats engine.SignalStats) []*tenantSeries {
 	named, overflow := l[signal].named, &l[signal].overflow
 	overflow.oldest = time.Time{}
-	live := make(map[engine.Tenant]engine.LaneStats, len(named))
+	live := make(map[queuedir.Tenant]engine.LaneStats, len(named))
 	for _, lane := range stats.Lanes {
 		if named[lane.Tenant] == nil && len(named) < maxTenantSeries {
 			named[lane.Tenant] = &tenantSeries{label: tenantLabel(lane.Tenant)}
@@ -111,7 +112,7 @@ func both(ring, log engine.Tier) engine.Tier {
 }
 
 // tenantLabel cuts a long name short, with a hash that keeps it apart from others.
-func tenantLabel(tenant engine.Tenant) string {
+func tenantLabel(tenant queuedir.Tenant) string {
 	if tenant == "" {
 		return noTenantLabel
 	}

@@ -14,11 +14,12 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // tenantOf returns the tenant whose key "t" has one value.
-func tenantOf(value string) engine.Tenant {
-	return engine.Tenant(append(binary.AppendUvarint([]byte("\x01t\x01"), uint64(len(value))), value...))
+func tenantOf(value string) queuedir.Tenant {
+	return queuedir.Tenant(append(binary.AppendUvarint([]byte("\x01t\x01"), uint64(len(value))), value...))
 }
 
 func byLabel(all []*tenantSeries) map[string]tenantSeries {
@@ -50,7 +51,7 @@ func TestTenantCountersOutliveTheirLane(t *testing.T) {
 
 func TestTenantSeriesStayBoundedMonotonicAndComplete(t *testing.T) {
 	random, ledger := rand.New(rand.NewPCG(1, 2)), newTenantLedger()
-	lanes := map[engine.Tenant]engine.LaneStats{}
+	lanes := map[queuedir.Tenant]engine.LaneStats{}
 	var totals engine.Totals
 	var before map[string]tenantSeries
 	for range 100 {
@@ -93,7 +94,7 @@ func TestTenantSeriesStayBoundedMonotonicAndComplete(t *testing.T) {
 func TestTenantLabelsAreShortAndDistinct(t *testing.T) {
 	long := strings.Repeat("€", 1500)
 	labels := map[string]bool{overflowLabel: true}
-	for _, tenant := range []engine.Tenant{"", tenantOf(long + "a"), tenantOf(long + "b"), tenantOf("a\nb\xff"), tenantOf(overflowLabel)} {
+	for _, tenant := range []queuedir.Tenant{"", tenantOf(long + "a"), tenantOf(long + "b"), tenantOf("a\nb\xff"), tenantOf(overflowLabel)} {
 		label := tenantLabel(tenant)
 		assert.LessOrEqual(t, len(label), maxTenantLabel)
 		assert.True(t, utf8.ValidString(label), label)

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/collector/consumer/consumererror"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 )
 
@@ -24,8 +25,7 @@ var (
 
 // Why a request never will be.
 var (
-	errTenantSize = fmt.Errorf("the values of metadata_keys are longer than the limit of %d bytes", maxTenantSize)
-	errItemSize   = fmt.Errorf("one item is larger than the limit of %d bytes", otlpwire.MaxSize)
+	errItemSize = fmt.Errorf("one item is larger than the limit of %d bytes", otlpwire.MaxSize)
 )
 
 // Put accepts a request for the lane of ctx's client metadata, and does not keep its bytes.
@@ -54,18 +54,18 @@ func (q *queue) put(ctx context.Context, req otlpwire.Request) (accepted int, er
 	if len(req.Bytes) <= q.recordSize {
 		return 0, q.putRecord(ctx, g, req.Bytes, req.Items)
 	}
-	return q.putPieces(ctx, g, req)
+	return q.putChunks(ctx, g, req)
 }
 
-func (q *queue) putPieces(ctx context.Context, g *gate, req otlpwire.Request) (accepted int, err error) {
-	for piece, err := range otlpwire.Split(req.Signal, req.Bytes, q.recordSize) {
+func (q *queue) putChunks(ctx context.Context, g *gate, req otlpwire.Request) (accepted int, err error) {
+	for chunk, err := range otlpwire.Split(req.Signal, req.Bytes, q.recordSize) {
 		if err != nil {
 			return accepted, consumererror.NewPermanent(err)
 		}
-		if err := q.putRecord(ctx, g, piece.Bytes, piece.Items); err != nil {
+		if err := q.putRecord(ctx, g, chunk.Bytes, chunk.Items); err != nil {
 			return accepted, err
 		}
-		accepted += piece.Items
+		accepted += chunk.Items
 	}
 	return accepted, nil
 }
@@ -147,7 +147,7 @@ func (q *queue) awaitRoom(ctx context.Context, g *gate, hint uint32, entry *ring
 // caller is a Put whose batch is not in the ring. It is answered once the batch is delivered
 // or synced in the log, and until then the batch counts as neither accepted nor queued.
 type caller struct {
-	tenant   Tenant
+	tenant   queuedir.Tenant
 	cause    error // why it could not use the ring
 	deadline time.Time
 	answer   chan error

@@ -6,6 +6,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 const (
@@ -35,7 +36,7 @@ type letter struct {
 }
 
 func (d *deadLetters) open(e *Engine) (err error) {
-	if d.store, err = logstore.Open(e.set.FS, DeadLetterDir(e.set.Directory), e.segmentSize()/10); err == nil {
+	if d.store, err = logstore.Open(e.set.FS, queuedir.DeadLetterDir(e.set.Directory), e.segmentSize()/10); err == nil {
 		d.disk = d.store.Usage().Disk
 	}
 	return err

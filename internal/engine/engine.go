@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -21,6 +20,7 @@ import (
 type Engine struct {
 	// Fixed once Open returns.
 	set          Settings
+	tenantKeys   queuedir.TenantKeys
 	wire, stored otlpwire.Compression
 	logFS        vfs.KeepOpen // for lanes' logs
 	queues       []*queue
@@ -55,24 +55,19 @@ type Engine struct {
 
 // Open recovers what the folder holds, and starts to deliver it.
 func Open(set Settings) (*Engine, error) {
-	set.MetadataKeys = slices.Clone(set.MetadataKeys)
-	for i, key := range set.MetadataKeys {
-		set.MetadataKeys[i] = strings.ToLower(key)
-	}
-	slices.Sort(set.MetadataKeys)
-
 	e := &Engine{
-		set:      set,
-		logFS:    vfs.KeepOpen{FS: set.FS, Limit: keptSegments, Patience: diskPatience / 4},
-		wake:     make(chan struct{}, 1),
-		events:   make(chan func(), 64),
-		closing:  make(chan struct{}),
-		stopped:  make(chan struct{}),
-		released: make(chan error, 1),
-		now:      time.Now(),
+		set:        set,
+		tenantKeys: queuedir.NewTenantKeys(set.MetadataKeys),
+		logFS:      vfs.KeepOpen{FS: set.FS, Limit: keptSegments, Patience: diskPatience / 4},
+		wake:       make(chan struct{}, 1),
+		events:     make(chan func(), 64),
+		closing:    make(chan struct{}),
+		stopped:    make(chan struct{}),
+		released:   make(chan error, 1),
+		now:        time.Now(),
 	}
 	e.wire, e.stored = set.Destination.Compression()
-	e.keeper.lock = folderLock{fs: set.FS, folder: set.Directory}
+	e.keeper.lock = queuedir.FolderLock{FS: set.FS, Folder: set.Directory}
 	if err := e.recover(); err != nil {
 		return nil, fmt.Errorf("open the queue in %s: %w", set.Directory, errors.Join(err, e.closeFiles()))
 	}
@@ -86,7 +81,7 @@ func (e *Engine) durable() bool { return e.set.Durability != Memory }
 // recover reads everything before it writes anything, so that a folder which it refuses is left as it was.
 func (e *Engine) recover() error {
 	if e.durable() {
-		if err := e.keeper.lock.secure(); err != nil && !vfs.IsFull(err) {
+		if err := e.keeper.lock.Secure(); err != nil && !vfs.IsFull(err) {
 			return err
 		}
 	}
@@ -108,7 +103,7 @@ func (e *Engine) recover() error {
 	if err := e.dead.open(e); err != nil {
 		return err
 	}
-	if err := e.keeper.lock.stamp(); err != nil && e.keeper.lock.held != nil && !vfs.IsFull(err) {
+	if err := e.keeper.lock.Stamp(); err != nil && e.keeper.lock.Held() && !vfs.IsFull(err) {
 		return err
 	}
 	for _, q := range e.queues {
@@ -119,11 +114,7 @@ func (e *Engine) recover() error {
 }
 
 func (e *Engine) openLogs(q *queue) error {
-	dirs, err := LaneDirs(e.set.FS, e.set.Directory, q.signal)
-	if err != nil {
-		return err
-	}
-	for _, dir := range dirs {
+	return queuedir.Walk(e.set.FS, e.set.Directory, q.signal, func(string) error { return nil }, func(dir string) error {
 		log, err := logstore.Open(&e.logFS, dir, e.segmentSize())
 		if err != nil {
 			return err
@@ -132,18 +123,18 @@ func (e *Engine) openLogs(q *queue) error {
 		l.log.store, l.log.unflushed = log, true
 		l.measureLog()
 		l.count(func(t *Totals) { t.Recovered += l.log.usage.Items[logstore.Unread] })
-	}
-	return nil
+		return nil
+	})
 }
 
 // noteUnserved keeps the files of a signal that has no pipeline any more within the disk limit.
 func (e *Engine) noteUnserved(signal otlpwire.Signal) error {
-	left, err := leftBehind(e.set.FS, e.set.Directory, signal)
-	e.disk.unserved += left.Bytes
-	if left.Items > 0 {
+	items, bytes, err := queuedir.LeftBehind(e.set.FS, e.set.Directory, signal)
+	e.disk.unserved += bytes
+	if items > 0 {
 		e.set.Logger.Warn("The queue holds data of a signal that no pipeline sends here. "+
 			"Put this exporter back in such a pipeline, or stop the collector and run carrierctl drain.",
-			zap.Stringer("signal", signal), zap.Int64("items", left.Items), zap.String("folder", e.set.Directory))
+			zap.Stringer("signal", signal), zap.Int64("items", items), zap.String("folder", e.set.Directory))
 	}
 	return err
 }

@@ -12,10 +12,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/collector/component"
 
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
@@ -263,7 +263,7 @@ func TestFolderDeletedUnderneath(t *testing.T) {
 		r.fs.RemoveAll("/queue")
 		r.pass(3 * time.Second)
 		r.fill(logsLane, 512*kib)
-		_, err := Lock(r.fs, testFolder)
+		_, err := queuedir.Lock(r.fs, testFolder)
 		require.ErrorIs(r, err, vfs.ErrLocked)
 
 		r.await("the loss to be counted", func() bool { return r.totals().Dropped[Damaged] == inLog })
@@ -361,30 +361,19 @@ func TestDataWithoutAnOwnerIsPointedOut(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
 		r.close()
-		assert.Empty(r, Orphans(r.fs, "/queue", nil), "empty")
+		assert.Empty(r, queuedir.Orphans(r.fs, "/queue", nil), "empty")
 		r.open()
 		r.fill(logsLane, 4*kib)
-		assert.Empty(r, Orphans(r.fs, "/queue", nil), "locked")
+		assert.Empty(r, queuedir.Orphans(r.fs, "/queue", nil), "locked")
 		r.close()
-		assert.Empty(r, Orphans(r.fs, "/queue", []string{testFolder}), "owned")
-		assert.Equal(r, []string{testFolder}, Orphans(r.fs, "/queue", nil))
+		assert.Empty(r, queuedir.Orphans(r.fs, "/queue", []string{testFolder}), "owned")
+		assert.Equal(r, []string{testFolder}, queuedir.Orphans(r.fs, "/queue", nil))
 
 		r.set.Signals = map[otlpwire.Signal]Order{otlpwire.Traces: OldestFirst}
 		r.open()
 		assert.Equal(r, 1, r.logged("no pipeline sends here"))
 		assert.GreaterOrEqual(r, r.stats().DiskUsed, r.fs.Footprint())
 	}, withBackendDown)
-}
-
-func TestFoldersAreDistinctAndStayInTheDirectory(t *testing.T) {
-	t.Parallel()
-	seen := map[string]bool{}
-	for _, name := range []string{"", "a", "A", "..", "../a", `a\b`, "%41"} {
-		folder := Folder("q", component.NewIDWithName(component.MustNewType("carrier"), name))
-		assert.Regexp(t, `^q.carrier[%0-9A-Fa-z]*$`, folder)
-		assert.False(t, seen[strings.ToLower(folder)], folder)
-		seen[strings.ToLower(folder)] = true
-	}
 }
 
 func TestLargeSpillIsNotAHungDisk(t *testing.T) {

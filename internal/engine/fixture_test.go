@@ -22,6 +22,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
@@ -58,7 +59,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 		}
 	})
 
-	dead, err := logstore.Open(vfs.OS{}, DeadLetterDir(folder), 0)
+	dead, err := logstore.Open(vfs.OS{}, queuedir.DeadLetterDir(folder), 0)
 	require.NoError(t, err)
 	letter, err := dead.Next(logstore.Unread)
 	require.NoError(t, err)
@@ -67,7 +68,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 	body, err = inflate(otlpwire.Codec(letter.Codec), body)
 	require.NoError(t, err)
 	assert.Equal(t, itemNames(0, 1), namesIn(t, otlpwire.Signal(letter.Signal), body))
-	assert.Equal(t, "x-tenant=globex", Tenant(letter.Key).String())
+	assert.Equal(t, "x-tenant=globex", queuedir.Tenant(letter.Key).String())
 	assert.Equal(t, "the record is too old", letter.Note)
 	_, err = dead.Next(logstore.Unread)
 	assert.ErrorIs(t, err, io.EOF)

@@ -8,11 +8,13 @@ import (
 
 	"go.opentelemetry.io/collector/client"
 	"go.opentelemetry.io/collector/consumer/consumererror"
+
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // gate is what callers know of a lane. The loop sets it.
 type gate struct {
-	tenant Tenant
+	tenant queuedir.Tenant
 	hint   uint32
 	// stuck is set while the lane lags and cannot spill.
 	stuck atomic.Bool
@@ -25,27 +27,27 @@ type gate struct {
 func (q *queue) gateFor(ctx context.Context) (*gate, error) {
 	var key []byte
 	if e := q.engine; e.multiTenant() {
-		key = appendTenant(make([]byte, 0, 128), e.set.MetadataKeys, client.FromContext(ctx).Metadata)
-		if len(key) > maxTenantSize {
-			return nil, consumererror.NewPermanent(errTenantSize)
+		var err error
+		if key, err = e.tenantKeys.Encode(make([]byte, 0, 128), client.FromContext(ctx).Metadata); err != nil {
+			return nil, consumererror.NewPermanent(err)
 		}
 	}
 	q.gatesMu.RLock()
-	g := q.gates[Tenant(key)]
+	g := q.gates[queuedir.Tenant(key)]
 	q.gatesMu.RUnlock()
 	if g != nil {
 		return g, nil
 	}
-	return q.openGate(Tenant(key))
+	return q.openGate(queuedir.Tenant(key))
 }
 
-func (q *queue) openGate(tenant Tenant) (g *gate, err error) {
+func (q *queue) openGate(tenant queuedir.Tenant) (g *gate, err error) {
 	err = ErrClosed
 	q.engine.call(func() {
 		if len(q.lanes) >= maxLanes {
 			q.expireLanes(time.Second)
 		}
-		if len(q.lanes) >= maxLanes && q.byFolder[tenant.folder()] == nil {
+		if len(q.lanes) >= maxLanes && q.byFolder[tenant.Folder()] == nil {
 			err = errLanes
 			return
 		}

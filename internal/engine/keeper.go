@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 	"time"
+
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 const (
@@ -15,8 +17,8 @@ const (
 
 // keeper is the loop's view of the one job that tends the folder and the mirrors.
 type keeper struct {
-	lock    folderLock // the job's
-	secured bool       // the lock is held
+	lock    queuedir.FolderLock // the job's
+	secured bool                // the lock is held
 	busy    bool
 	since   time.Time
 	urgent  bool // batches were spilled: until a checkpoint, a crash would repeat them
@@ -100,9 +102,9 @@ func (e *Engine) keeperJob(check bool) job {
 			}
 		}
 		if check {
-			trouble = cmp.Or(trouble, k.lock.renew())
+			trouble = cmp.Or(trouble, k.lock.Renew())
 		}
-		secured := k.lock.held != nil
+		secured := k.lock.Held()
 		for i, q := range e.queues {
 			if check {
 				before := q.mirrorsUsed()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/delivery"
 	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // lane is the data of one signal and one tenant, with its own backlog and retry state.
@@ -45,7 +46,7 @@ func newLane(q *queue, folder string) *lane {
 }
 
 // name gives the lane its tenant, and opens it to callers.
-func (l *lane) name(tenant Tenant) {
+func (l *lane) name(tenant queuedir.Tenant) {
 	l.named, l.tenant, l.metadata = true, tenant, tenant.Metadata()
 	l.hint = crc32.ChecksumIEEE([]byte(tenant))
 	q := l.queue

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"path/filepath"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // The most headers that a lane reads ahead: enough to merge small batches, or when
@@ -128,7 +128,7 @@ func (l *lane) tendLog() {
 	e.disk.resize(&g.disk, g.disk+cost)
 	e.disk.jobs++
 	e.disk.progressAt = e.now
-	dir := filepath.Join(SignalDir(e.set.Directory, l.queue.signal), l.folder)
+	dir := queuedir.LaneDir(e.set.Directory, l.queue.signal, l.folder)
 	e.start(func() func() {
 		j.run(e, dir)
 		return func() { l.finishLogJob(j) }
@@ -236,7 +236,7 @@ func (l *lane) finishLogJob(j *logJob) {
 	for pile, entries := range j.entries {
 		for _, entry := range entries {
 			if !l.named {
-				l.name(Tenant(entry.Key))
+				l.name(queuedir.Tenant(entry.Key))
 			}
 			if entry.Key == string(l.tenant) {
 				entry.Key = string(l.tenant) // one copy serves all

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 )
 
@@ -37,7 +38,7 @@ type queue struct {
 
 	// Shared with callers.
 	gatesMu sync.RWMutex
-	gates   map[Tenant]*gate
+	gates   map[queuedir.Tenant]*gate
 	jam     condition // raised while a caller waits for room that only the backend can make
 	refused atomic.Int64
 	blocked atomic.Int64 // nanoseconds
@@ -46,7 +47,7 @@ type queue struct {
 
 	// The loop's.
 	lanes    []*lane
-	byTenant map[Tenant]*lane
+	byTenant map[queuedir.Tenant]*lane
 	byFolder map[string]*lane
 	drained  []ringqueue.Record // a buffer for drain
 	inbox    []*batch           // from callers that could not use the ring
@@ -82,7 +83,7 @@ func (e *Engine) openQueue(signal otlpwire.Signal, order Order, heap *ringqueue.
 		Heap: heap, SyncPuts: e.set.Durability == Power, Wake: e.wake,
 	}
 	if e.durable() {
-		set.FS, set.Dir = e.set.FS, SignalDir(e.set.Directory, signal)
+		set.FS, set.Dir = e.set.FS, queuedir.SignalDir(e.set.Directory, signal)
 	}
 	if e.set.DrainOnly {
 		set.Shards = 0
@@ -94,7 +95,7 @@ func (e *Engine) openQueue(signal otlpwire.Signal, order Order, heap *ringqueue.
 	q := &queue{
 		engine: e, signal: signal, order: order, ring: ring,
 		ringSize: shards * set.ShardSize, batchSize: min(e.set.BatchSize, e.set.RingSize/4),
-		gates: map[Tenant]*gate{}, byTenant: map[Tenant]*lane{}, byFolder: map[string]*lane{},
+		gates: map[queuedir.Tenant]*gate{}, byTenant: map[queuedir.Tenant]*lane{}, byFolder: map[string]*lane{},
 	}
 	q.recordSize = min(q.batchSize, set.ShardSize/2)
 	if e.multiTenant() {
@@ -133,8 +134,8 @@ func (q *queue) drain() {
 	var l *lane
 	for _, r := range records {
 		if key := r.Key(); l == nil || string(key) != string(l.tenant) {
-			if l = q.byTenant[Tenant(key)]; l == nil {
-				l = q.laneOf(Tenant(key))
+			if l = q.byTenant[queuedir.Tenant(key)]; l == nil {
+				l = q.laneOf(queuedir.Tenant(key))
 			}
 			l.touch()
 		}
@@ -166,10 +167,10 @@ func (q *queue) arm() bool {
 }
 
 // laneOf returns a tenant's lane, which it creates if need be.
-func (q *queue) laneOf(tenant Tenant) *lane {
+func (q *queue) laneOf(tenant queuedir.Tenant) *lane {
 	l := q.byTenant[tenant]
 	if l == nil {
-		l = q.addLane(tenant.folder())
+		l = q.addLane(tenant.Folder())
 		l.name(tenant)
 	}
 	return l

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
@@ -128,7 +129,7 @@ func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
 
 		stats := r.stats()
 		assert.InDelta(r, old, r.totals().DeadLettered, 32)
-		assert.LessOrEqual(r, r.fs.FootprintOf(DeadLetterDir(testFolder)), r.set.MaxDiskSize/10)
+		assert.LessOrEqual(r, r.fs.FootprintOf(queuedir.DeadLetterDir(testFolder)), r.set.MaxDiskSize/10)
 		assert.Positive(r, stats.DeadLettersEvicted)
 		assert.Len(r, r.deadLetters(), int(r.totals().DeadLettered-stats.DeadLettersEvicted))
 	}, withBackendDown)

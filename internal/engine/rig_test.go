@@ -22,6 +22,7 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
@@ -323,7 +324,7 @@ func (r *rig) files(suffix string) []string {
 // deadLetters returns the reason for each dead-lettered id.
 func (r *rig) deadLetters() map[int]string {
 	r.Helper()
-	log, err := logstore.Open(r.fs, DeadLetterDir(testFolder), 0)
+	log, err := logstore.Open(r.fs, queuedir.DeadLetterDir(testFolder), 0)
 	require.NoError(r, err)
 	reasons := map[int]string{}
 	for {

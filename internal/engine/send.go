@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
@@ -11,6 +10,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
@@ -109,11 +109,8 @@ func (e *Engine) prepare(a *attempt) (err error) {
 			a.body, a.rawSize = body, p.RawSize
 			return nil
 		}
-		if body, err = otlpwire.Decompress(codec, body, p.RawSize); err == nil && !whole {
-			body, err = otlpwire.Slice(a.signal, body, otlpwire.Range{Lo: p.Lo, Hi: p.Hi})
-		}
-		if err != nil {
-			return fmt.Errorf("%w: %w", errUndecodable, err)
+		if body, err = queuedir.Unpack(p.Entry, body); err != nil {
+			return err
 		}
 		raw, a.rawSize = append(raw, body), a.rawSize+len(body)
 	}
@@ -122,8 +119,6 @@ func (e *Engine) prepare(a *attempt) (err error) {
 	}
 	return nil
 }
-
-var errUndecodable = errors.New("a batch cannot be decoded")
 
 func (e *Engine) send(a *attempt, queueWait time.Duration) {
 	ctx := e.sends
@@ -154,7 +149,7 @@ func (l *lane) finish(a *attempt) {
 	switch {
 	case e.sends.Err() != nil && !tookAny:
 		l.window.Return(p, e.now) // cut short by shutdown, which says nothing about it
-	case damaged || errors.Is(a.err, errUndecodable):
+	case damaged || errors.Is(a.err, queuedir.ErrUndecodable):
 		// It may only have been evicted, which sweep finds once the eviction has been reported.
 		if l.window.Return(p, e.now.Add(evictionTime)); !l.log.evicting && !l.sweep() {
 			l.window.Cut(p, a.damaged)

@@ -54,7 +54,7 @@ type Settings struct {
 	FlushTimeout time.Duration
 
 	FS           vfs.FS
-	Directory    string // this component's own folder; see Folder
+	Directory    string // this component's own folder; see queuedir.Folder
 	Durability   Durability
 	Policy       Policy
 	BlockTimeout time.Duration

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // Stats is a snapshot of an engine. Totals count from Open.
@@ -53,7 +54,7 @@ type Tier struct {
 // LaneStats describes one live lane. Its totals end when an idle lane expires.
 type LaneStats struct {
 	Totals
-	Tenant    Tenant
+	Tenant    queuedir.Tenant
 	Since     time.Time // when its totals began
 	Ring, Log Tier
 	Oldest    time.Time

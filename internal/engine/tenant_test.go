@@ -8,10 +8,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/collector/client"
 	"go.opentelemetry.io/collector/consumer/consumererror"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
@@ -147,37 +147,7 @@ func TestLanesAreBoundedAndExpire(t *testing.T) {
 		assert.Empty(r, r.stats().Signals[otlpwire.Logs].Lanes)
 		assert.Empty(r, r.missing())
 
-		err = r.put(tenant(strings.Repeat("x", maxTenantSize)), 1, 200)
+		err = r.put(tenant(strings.Repeat("x", queuedir.MaxTenantSize)), 1, 200)
 		assert.True(r, consumererror.IsPermanent(err), err)
 	}, withTenants, withBackendDown, withDisk(256*mib))
-}
-
-func TestTenantEncoding(t *testing.T) {
-	t.Parallel()
-	keys := []string{"a", "b"}
-	seen := map[Tenant]bool{}
-	for text, values := range map[string]map[string][]string{
-		``:              nil,
-		`a=""`:          {"a": {""}},
-		`a=x`:           {"a": {"x"}},
-		`b=x`:           {"b": {"x"}},
-		`a=x,a=y`:       {"a": {"x", "y"}},
-		`a=x,b=y`:       {"a": {"x"}, "b": {"y"}},
-		`a="x,b=y"`:     {"a": {"x,b=y"}},
-		`a="\x1b[2J\n"`: {"a": {"\x1b[2J\n"}},
-	} {
-		tenant := Tenant(appendTenant(nil, keys, client.NewMetadata(values)))
-		assert.Equal(t, values, tenant.Metadata())
-		assert.Equal(t, text, tenant.String())
-		assert.False(t, seen[tenant])
-		seen[tenant] = true
-	}
-}
-
-func FuzzTenant(f *testing.F) {
-	f.Add("\x01a\x01\x01x")
-	f.Add("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01")
-	f.Fuzz(func(t *testing.T, stored string) {
-		assert.NotRegexp(t, `[\x00-\x1f\x7f]`, Tenant(stored).String())
-	})
 }

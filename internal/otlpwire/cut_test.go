@@ -10,16 +10,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func split(t *testing.T, s Signal, payload []byte, maxSize int) []Piece {
+func split(t *testing.T, s Signal, payload []byte, maxSize int) []Chunk {
 	t.Helper()
-	var pieces []Piece
-	for piece, err := range Split(s, payload, maxSize) {
+	var chunks []Chunk
+	for chunk, err := range Split(s, payload, maxSize) {
 		require.NoError(t, err)
-		require.Positive(t, piece.Items)
-		require.Equal(t, piece.Items, must(Count(s, piece.Bytes)))
-		pieces = append(pieces, Piece{bytes.Clone(piece.Bytes), piece.Items})
+		require.Positive(t, chunk.Items)
+		require.Equal(t, chunk.Items, must(Count(s, chunk.Bytes)))
+		chunks = append(chunks, Chunk{bytes.Clone(chunk.Bytes), chunk.Items})
 	}
-	return pieces
+	return chunks
 }
 
 func TestSlicesOfAPartitionEqualTheWhole(t *testing.T) {
@@ -47,25 +47,25 @@ func TestSlicesOfAPartitionEqualTheWhole(t *testing.T) {
 	}
 }
 
-func TestPiecesEqualTheWhole(t *testing.T) {
-	// Above this no generated envelope takes four fifths of a piece.
+func TestChunksEqualTheWhole(t *testing.T) {
+	// Above this no generated envelope takes four fifths of a chunk.
 	const roomy = 1200
 	for _, s := range divisible {
 		for seed := range 300 {
 			g := newGenerator(seed)
 			r := g.request(s)
 			maxSize := g.IntN(3 * roomy)
-			pieces := split(t, s, r.Bytes, maxSize)
+			chunks := split(t, s, r.Bytes, maxSize)
 			if r.Items == 0 {
-				require.Empty(t, pieces)
+				require.Empty(t, chunks)
 				continue
 			}
 			var got []string
-			for _, piece := range pieces {
-				if piece.Items > 1 {
-					require.LessOrEqual(t, len(piece.Bytes), max(maxSize, roomy), "%s, seed %d", s, seed)
+			for _, chunk := range chunks {
+				if chunk.Items > 1 {
+					require.LessOrEqual(t, len(chunk.Bytes), max(maxSize, roomy), "%s, seed %d", s, seed)
 				}
-				described, _ := leaves(t, s, piece.Bytes)
+				described, _ := leaves(t, s, chunk.Bytes)
 				got = append(got, described...)
 			}
 			want, _ := leaves(t, s, r.Bytes)
@@ -102,24 +102,24 @@ func TestSliceRefusesBadRanges(t *testing.T) {
 
 func TestProfilesStayWhole(t *testing.T) {
 	payload := []byte(nested(1, nested(2, nested(2, nested(2), nested(2)))) + nested(2, "dictionary"))
-	assert.Equal(t, []Piece{{payload, 2}}, split(t, Profiles, payload, 1))
+	assert.Equal(t, []Chunk{{payload, 2}}, split(t, Profiles, payload, 1))
 	assert.Equal(t, payload, must(Slice(Profiles, payload, Range{0, 2})))
 	_, err := Slice(Profiles, payload, Range{0, 1})
 	assert.ErrorContains(t, err, "cannot be cut")
 }
 
-func TestSplitFillsPieces(t *testing.T) {
+func TestSplitFillsChunks(t *testing.T) {
 	const maxSize = 16 << 10
 	g := newGenerator(0)
 	var payload []byte
 	for range 20 {
 		payload = append(payload, EncodeLogs(g.serviceLogs(g.IntN(300))).Bytes...)
 	}
-	pieces := split(t, Logs, payload, maxSize)
-	require.Greater(t, len(pieces), 10)
-	for _, piece := range pieces[:len(pieces)-1] {
-		assert.LessOrEqual(t, len(piece.Bytes), maxSize)
-		assert.Greater(t, len(piece.Bytes), maxSize-400)
+	chunks := split(t, Logs, payload, maxSize)
+	require.Greater(t, len(chunks), 10)
+	for _, chunk := range chunks[:len(chunks)-1] {
+		assert.LessOrEqual(t, len(chunk.Bytes), maxSize)
+		assert.Greater(t, len(chunk.Bytes), maxSize-400)
 	}
 }
 
@@ -127,8 +127,8 @@ func TestSplitSendsOversizeItemAlone(t *testing.T) {
 	small := strings.Repeat(nested(2, "small"), 5)
 	payload := []byte(nested(1, nested(2, small, nested(2, strings.Repeat("x", 5000)), small)))
 	var items []int
-	for _, piece := range split(t, Logs, payload, 1000) {
-		items = append(items, piece.Items)
+	for _, chunk := range split(t, Logs, payload, 1000) {
+		items = append(items, chunk.Items)
 	}
 	assert.Equal(t, []int{5, 1, 5}, items)
 }
@@ -138,9 +138,9 @@ func TestSplitDoesNotMultiplyHugeEnvelope(t *testing.T) {
 	for _, envelope := range []int{7_900, 8_100, 9_990, 50_000} {
 		payload := []byte(nested(1, nested(2, strings.Repeat(nested(2), 50_000)), nested(1, strings.Repeat("x", envelope))))
 		total := 0
-		for _, piece := range split(t, Logs, payload, maxSize) {
-			assert.LessOrEqual(t, len(piece.Bytes), max(maxSize, (envelope+20)*5/4))
-			total += len(piece.Bytes)
+		for _, chunk := range split(t, Logs, payload, maxSize) {
+			assert.LessOrEqual(t, len(chunk.Bytes), max(maxSize, (envelope+20)*5/4))
+			total += len(chunk.Bytes)
 		}
 		assert.Less(t, total, 6*len(payload), "envelope of %d", envelope)
 	}
@@ -149,7 +149,7 @@ func TestSplitDoesNotMultiplyHugeEnvelope(t *testing.T) {
 func TestSplitStopsWhenTheCallerDoes(t *testing.T) {
 	payload := EncodeLogs(newGenerator(0).serviceLogs(100)).Bytes
 	calls := 0
-	Split(Logs, payload, 1000)(func(Piece, error) bool {
+	Split(Logs, payload, 1000)(func(Chunk, error) bool {
 		calls++
 		return calls < 2
 	})
@@ -198,6 +198,8 @@ func assertCutsAgreeWithCount(t *testing.T, s Signal, payload []byte, at int) {
 	if err != nil {
 		_, err = Slice(s, payload, Range{0, at})
 		require.Error(t, err)
+		_, partsErr := Parts(s, payload)
+		require.Equal(t, err, partsErr)
 		var errs []error
 		for _, err := range Split(s, payload, at) {
 			errs = append(errs, err)
@@ -205,10 +207,11 @@ func assertCutsAgreeWithCount(t *testing.T, s Signal, payload []byte, at int) {
 		require.Equal(t, []error{err}, errs)
 		return
 	}
+	assertPartsCover(t, s, payload, n)
 	items, size := 0, 0
-	for _, piece := range split(t, s, payload, at) {
-		items += piece.Items
-		size += len(piece.Bytes)
+	for _, chunk := range split(t, s, payload, at) {
+		items += chunk.Items
+		size += len(chunk.Bytes)
 	}
 	require.Equal(t, n, items)
 	require.LessOrEqual(t, size, 12*len(payload))
@@ -233,8 +236,8 @@ func BenchmarkCut(b *testing.B) {
 	run("Count", func() { must(Count(Logs, r.Bytes)) })
 	run("Slice", func() { must(Slice(Logs, r.Bytes, Range{r.Items / 2, r.Items})) })
 	run("Split", func() {
-		for piece, err := range Split(Logs, r.Bytes, 1<<20) {
-			must(piece, err)
+		for chunk, err := range Split(Logs, r.Bytes, 1<<20) {
+			must(chunk, err)
 		}
 	})
 }

@@ -2,32 +2,32 @@ package otlpwire
 
 import "iter"
 
-// Piece is a request that holds a run of another's items.
-type Piece struct {
+// Chunk is a request that holds a run of another's items.
+type Chunk struct {
 	// Bytes is valid until the next iteration and must not be changed.
 	Bytes []byte
 	Items int
 }
 
-// Split cuts a request into pieces, in order, filling each as far as maxSize
-// allows. Every piece has an item, so a request without items has no pieces. A
+// Split cuts a request into chunks, in order, filling each as far as maxSize
+// allows. Every chunk has an item, so a request without items has no chunks. A
 // malformed request yields one error and nothing else.
 //
-// A piece exceeds maxSize only if
+// A chunk exceeds maxSize only if
 //   - it is a request for profiles, which is never cut;
 //   - it holds a single item; or
 //   - the resource, scope and metric around its items take more than four fifths
 //     of maxSize. It may then be a quarter larger than they are, since repeating
 //     them for every few items would make the output quadratic in the input.
-func Split(s Signal, payload []byte, maxSize int) iter.Seq2[Piece, error] {
-	return func(yield func(Piece, error) bool) {
+func Split(s Signal, payload []byte, maxSize int) iter.Seq2[Chunk, error] {
+	return func(yield func(Chunk, error) bool) {
 		n, err := Count(s, payload)
 		switch {
 		case err != nil:
-			yield(Piece{}, err)
+			yield(Chunk{}, err)
 		case n == 0:
 		case n == 1 || len(payload) <= maxSize || !s.Divisible():
-			yield(Piece{Bytes: payload, Items: n}, nil)
+			yield(Chunk{Bytes: payload, Items: n}, nil)
 		default:
 			sp := splitter{yield: yield, maxSize: maxSize, itemsLeft: n, out: make([]byte, 0, max(maxSize, 0))}
 			if sp.pack(requests[s], field{raw: payload}) {
@@ -37,20 +37,20 @@ func Split(s Signal, payload []byte, maxSize int) iter.Seq2[Piece, error] {
 	}
 }
 
-// splitter walks a request once, moving its subtrees into the current piece. It
+// splitter walks a request once, moving its subtrees into the current chunk. It
 // enters only those that do not fit whole.
 type splitter struct {
-	yield     func(Piece, error) bool
+	yield     func(Chunk, error) bool
 	maxSize   int
-	itemsLeft int // not yet in any piece
+	itemsLeft int // not yet in any chunk
 
 	path   []parent // from the request down to the message being walked
 	opened int      // path[:opened] have their envelopes in out, but no headers yet
-	out    []byte   // the current piece
+	out    []byte   // the current chunk
 	items  int      // in out
 }
 
-// parent is a message whose children are being spread over pieces.
+// parent is a message whose children are being spread over chunks.
 type parent struct {
 	field
 	envelope  []byte
@@ -58,7 +58,7 @@ type parent struct {
 	start     int // of its body in out, while it is open
 }
 
-// pack moves the children of msg into pieces. Like emit, it reports whether the
+// pack moves the children of msg into chunks. Like emit, it reports whether the
 // caller of Split wants more.
 func (sp *splitter) pack(l *level, msg field) bool {
 	var envelope []byte
@@ -95,10 +95,10 @@ func (sp *splitter) pack(l *level, msg field) bool {
 	return true
 }
 
-// fits reports whether the current piece has room for a child of the innermost parent.
+// fits reports whether the current chunk has room for a child of the innermost parent.
 func (sp *splitter) fits(child field, items int) bool {
 	size := len(sp.out) + len(child.raw)
-	repeated := 0 // what a cut here would copy into the next piece
+	repeated := 0 // what a cut here would copy into the next chunk
 	for i, p := range sp.path {
 		size += int(p.header) // a part of p never needs a longer one
 		if i < sp.opened {
@@ -107,7 +107,7 @@ func (sp *splitter) fits(child field, items int) bool {
 			size += len(p.envelope)
 		}
 		if items == sp.itemsLeft {
-			// What follows the last item cannot be a piece of its own.
+			// What follows the last item cannot be a chunk of its own.
 			size += p.unvisited
 		}
 	}
@@ -137,7 +137,7 @@ func (sp *splitter) closeTo(depth int) {
 
 func (sp *splitter) emit() bool {
 	sp.closeTo(0)
-	piece := Piece{Bytes: sp.out, Items: sp.items}
+	chunk := Chunk{Bytes: sp.out, Items: sp.items}
 	sp.out, sp.items = sp.out[:0], 0
-	return sp.yield(piece, nil)
+	return sp.yield(chunk, nil)
 }

@@ -51,12 +51,16 @@ func Count(s Signal, payload []byte) (int, error) {
 	}
 	n, err := requests[s].count(payload)
 	if err != nil {
-		return 0, fmt.Errorf("malformed %s request: %w", s, err)
+		return 0, malformedRequest(s, err)
 	}
 	if s == Profiles && n == 0 {
 		return min(must(wholeProfiles.count(payload)), 1), nil
 	}
 	return n, nil
+}
+
+func malformedRequest(s Signal, err error) error {
+	return fmt.Errorf("malformed %s request: %w", s, err)
 }
 
 func (l *level) count(msg []byte) (int, error) {

@@ -1,9 +1,10 @@
-package engine
+package queuedir
 
 import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -16,11 +17,27 @@ import (
 // data. It names its keys, so it outlives a change of the setting. It is empty without metadata.
 type Tenant string
 
-// maxTenantSize is twice what common proxies allow for a header.
-const maxTenantSize = 16 << 10
+// MaxTenantSize is twice what common proxies allow for a header.
+const MaxTenantSize = 16 << 10
 
-// appendTenant encodes the values of keys, which are lower-case and sorted.
-func appendTenant(b []byte, keys []string, metadata client.Metadata) []byte {
+// ErrTenantSize means that a request's tenant is longer than MaxTenantSize.
+var ErrTenantSize = fmt.Errorf("the values of metadata_keys are longer than the limit of %d bytes", MaxTenantSize)
+
+// TenantKeys is metadata_keys in lower case and sorted, so that a tenant does not depend on how they are written.
+type TenantKeys []string
+
+// NewTenantKeys takes metadata_keys as the config has them.
+func NewTenantKeys(configured []string) (keys TenantKeys) {
+	for _, key := range configured {
+		keys = append(keys, strings.ToLower(key))
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// Encode returns the bytes of a client's Tenant. It reuses buffer, so looking a tenant up need not allocate.
+func (keys TenantKeys) Encode(buffer []byte, metadata client.Metadata) ([]byte, error) {
+	b := buffer[:0]
 	text := func(s string) { b = append(binary.AppendUvarint(b, uint64(len(s))), s...) }
 	for _, key := range keys {
 		values := metadata.Get(key)
@@ -33,7 +50,10 @@ func appendTenant(b []byte, keys []string, metadata client.Metadata) []byte {
 			text(value)
 		}
 	}
-	return b
+	if len(b) > MaxTenantSize {
+		return nil, ErrTenantSize
+	}
+	return b, nil
 }
 
 // Metadata returns the tenant's values by key.
@@ -82,10 +102,22 @@ func (t Tenant) String() string {
 	return strings.Join(pairs, ",")
 }
 
-// folder names the directory of the tenant's log. None of the tenant's own text reaches a path.
-func (t Tenant) folder() string {
-	sum := sha256.Sum256([]byte(t))
-	return hex.EncodeToString(sum[:folderBytes])
+// Folder names the directory of the tenant's log. None of the tenant's own text reaches a path.
+func (t Tenant) Folder() string { return laneName(string(t)) }
+
+// DeferredFolder names the directory of the tenant's second log, for data that waits while the rest flows.
+// No tenant starts with the prefix, which would be a key without values, so no Folder has the same name.
+func (t Tenant) DeferredFolder() string { return laneName("\x08deferred\x00" + string(t)) }
+
+// laneNameBytes is how much of a hash names a log.
+const laneNameBytes = 16
+
+func laneName(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:laneNameBytes])
 }
 
-const folderBytes = 16
+func isLaneName(name string) bool {
+	sum, err := hex.DecodeString(name)
+	return err == nil && len(sum) == laneNameBytes
+}
