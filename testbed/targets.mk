@@ -4,6 +4,7 @@ KILLS ?= 1000
 .PHONY: bench soak test-full
 
 bench: collector carrierctl
+	$(BUILD_ENV) go build -C testbed -o ../bin/floor$(EXE) ./cmd/floor
 	go run -C testbed ./cmd/bench -out ../bin/bench $(ARGS)
 
 soak: collector

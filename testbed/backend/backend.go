@@ -3,6 +3,7 @@ package backend
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -24,9 +25,23 @@ const (
 	HTTP Protocol = "http"
 )
 
+// Endpoint is what a client calls a server of this protocol: host:port for gRPC, and a URL for HTTP.
+func (p Protocol) Endpoint(address *loopback.Address, secure bool) string {
+	switch {
+	case p != HTTP:
+		return address.String()
+	case secure:
+		return "https://" + address.String()
+	default:
+		return "http://" + address.String()
+	}
+}
+
 // Config describes a backend. Its zero value is a gRPC backend that decodes and keeps every delivery.
 type Config struct {
 	Protocol Protocol
+	// TLS, if set, secures every connection.
+	TLS *tls.Config
 	// Ledger, if set, hears of every item that the backend takes.
 	Ledger *ledger.Ledger
 	// MaxRequestSize is the transport's limit, after decompression: beyond it gRPC itself answers
@@ -89,10 +104,7 @@ func (b *Backend) Protocol() Protocol { return b.config.Protocol }
 
 // Endpoint is the value of an exporter's endpoint key.
 func (b *Backend) Endpoint() string {
-	if b.config.Protocol == HTTP {
-		return "http://" + b.address.String()
-	}
-	return b.address.String()
+	return b.config.Protocol.Endpoint(b.address, b.config.TLS != nil)
 }
 
 // Up serves requests.

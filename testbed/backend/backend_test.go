@@ -2,6 +2,8 @@ package backend
 
 import (
 	"bytes"
+	"crypto/tls"
+	"errors"
 	"io"
 	"net/http"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/otelcarrier/carrier/testbed/certificate"
 	"github.com/otelcarrier/carrier/testbed/ledger"
 	"github.com/otelcarrier/carrier/testbed/load"
 	"github.com/otelcarrier/carrier/testbed/telemetry"
@@ -63,16 +66,9 @@ func TestGRPC(t *testing.T) {
 func TestHTTP(t *testing.T) {
 	b := start(t, Config{Protocol: HTTP, MaxRequestSize: 64 << 10})
 	post := func(items int, encoding string) (sent telemetry.Request, wireBytes, code int, header http.Header) {
-		sent, _ = telemetry.Generator{}.Source(telemetry.Logs).Cut(items)()
-		var body bytes.Buffer
-		compressor, err := codecs[encoding].Compress(&body)
-		require.NoError(t, err)
-		_, err = compressor.Write(sent.Body)
-		require.NoError(t, err)
-		require.NoError(t, compressor.Close())
-		wireBytes = body.Len()
-
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, b.Endpoint()+"/v1/logs", &body)
+		sent, _ = telemetry.Generator{}.Source(telemetry.Logs).Cut(items).Compress(encoding)()
+		wireBytes = len(sent.Compressed)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, b.Endpoint()+"/v1/logs", bytes.NewReader(sent.Compressed))
 		require.NoError(t, err)
 		request.Header.Set("Content-Encoding", encoding)
 		response, err := http.DefaultClient.Do(request)
@@ -99,6 +95,31 @@ func TestHTTP(t *testing.T) {
 	assert.Equal(t, http.StatusTooManyRequests, code)
 	assert.Equal(t, "1", header.Get("Retry-After"))
 	assert.Equal(t, 2, b.Totals().Delivered)
+}
+
+func TestSenderAndBackendAgree(t *testing.T) {
+	cert, err := certificate.New(t.TempDir(), "backend")
+	require.NoError(t, err)
+	for _, protocol := range []Protocol{GRPC, HTTP} {
+		b := start(t, Config{Protocol: protocol, TLS: &tls.Config{Certificates: []tls.Certificate{cert.Pair}}})
+		for i, encoding := range []string{"gzip", "zstd"} {
+			request, _ := telemetry.Generator{}.Source(telemetry.Logs).Compress(encoding)()
+			sender := load.Sender{Endpoint: b.Endpoint(), TLS: cert.Trusted(), Encoding: encoding, Headers: []map[string]string{{"tenant": "a"}}}
+			receipts, err := sender.Send(t.Context(), telemetry.Once(request))
+			require.NoError(t, errors.Join(err, receipts.Err()))
+			delivery := b.Deliveries()[i]
+			assert.Equal(t, request.IDs, delivery.IDs)
+			assert.Equal(t, encoding, delivery.Encoding)
+			assert.Len(t, request.Compressed, delivery.WireBytes)
+			assert.Equal(t, "a", delivery.Header.Get("tenant"))
+
+			b.SetRules(Refuse(BadRequest))
+			receipts, err = sender.Send(t.Context(), telemetry.Once(request))
+			require.NoError(t, err)
+			require.ErrorContains(t, receipts.Err(), BadRequest.Message)
+			b.SetRules()
+		}
+	}
 }
 
 func TestRates(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -17,7 +19,12 @@ import (
 )
 
 func (b *Backend) serveGRPC(listener net.Listener) (stop func()) {
+	security := insecure.NewCredentials()
+	if b.config.TLS != nil {
+		security = credentials.NewTLS(b.config.TLS)
+	}
 	server := grpc.NewServer(
+		grpc.Creds(security),
 		grpc.ForceServerCodec(rawgrpc.Codec{}),
 		grpc.UnknownServiceHandler(b.handleGRPC),
 		grpc.StatsHandler(transportFacts{}),

@@ -2,7 +2,7 @@ package backend
 
 import (
 	"bytes"
-	"fmt"
+	"crypto/tls"
 	"io"
 	"math"
 	"net"
@@ -12,11 +12,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/otelcarrier/carrier/testbed/internal/inflate"
 	"github.com/otelcarrier/carrier/testbed/telemetry"
 )
 
 func (b *Backend) serveHTTP(listener net.Listener) (stop func()) {
 	server := &http.Server{Handler: http.HandlerFunc(b.handleHTTP), ReadHeaderTimeout: time.Minute}
+	if b.config.TLS != nil {
+		listener = tls.NewListener(listener, b.config.TLS)
+	}
 	go func() { _ = server.Serve(listener) }()
 	return func() { _ = server.Close() }
 }
@@ -59,11 +63,7 @@ func (b *Backend) readBody(from io.Reader, request *Request) ([]byte, error) {
 	if err != nil || request.Encoding == "" {
 		return wire, err
 	}
-	c, known := codecs[request.Encoding]
-	if !known {
-		return nil, fmt.Errorf("unknown Content-Encoding %q", request.Encoding)
-	}
-	plain, err := c.Decompress(bytes.NewReader(wire))
+	plain, err := inflate.Reader(request.Encoding, bytes.NewReader(wire))
 	if err != nil {
 		return nil, err
 	}

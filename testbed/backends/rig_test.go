@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcarrier/carrier/testbed/backend"
+	"github.com/otelcarrier/carrier/testbed/certificate"
 	"github.com/otelcarrier/carrier/testbed/collector"
 	"github.com/otelcarrier/carrier/testbed/ledger"
 	"github.com/otelcarrier/carrier/testbed/load"
@@ -174,6 +175,13 @@ func await(t *testing.T, what string, condition func() bool) {
 	for poll := time.Tick(50 * time.Millisecond); !condition(); <-poll {
 		require.False(t, time.Now().After(deadline), "gave up waiting until %s", what)
 	}
+}
+
+func newCertificate(t *testing.T, name string) *certificate.Certificate {
+	t.Helper()
+	c, err := certificate.New(t.TempDir(), name)
+	require.NoError(t, err)
+	return c
 }
 
 func reserve(t *testing.T) *loopback.Address {

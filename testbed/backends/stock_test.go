@@ -53,8 +53,8 @@ func newStock(t *testing.T, protocol backend.Protocol, compression string) (*sto
 	r := newRig(t, collector.Config{
 		Binary:  withProfiles,
 		Signals: slices.Concat(telemetry.Signals, []telemetry.Signal{"profiles"}),
-		ExporterSettings: client.settings().With(auth, settings{
-			"endpoint": strconv.Quote(endpoint), "tls::ca_file": server.certFile, "compression": compression,
+		ExporterSettings: collector.Presenting(client).With(auth, settings{
+			"endpoint": strconv.Quote(endpoint), "tls::ca_file": strconv.Quote(server.CertFile), "compression": compression,
 		}).Under(string(protocol)),
 		Extra: settings{tokenKey: token},
 	})
@@ -65,7 +65,7 @@ func newStock(t *testing.T, protocol backend.Protocol, compression string) (*sto
 		tokenKey:                       token,
 		"service::pipelines::profiles": "{receivers: [otlp/guarded], exporters: [otlp_grpc/profiles]}",
 	}.With(
-		server.settings().With(auth, settings{"endpoint": strconv.Quote(address), "tls::client_ca_file": client.certFile}).
+		collector.Presenting(server).With(auth, settings{"endpoint": strconv.Quote(address), "tls::client_ca_file": strconv.Quote(client.CertFile)}).
 			Under("receivers::otlp/guarded::protocols::"+string(protocol)),
 		direct.With(settings{"endpoint": strconv.Quote(s.profiles.address)}).Under("exporters::otlp_grpc/profiles"),
 	)
@@ -109,7 +109,7 @@ func TestStockCollectorWrongCredentials(t *testing.T) {
 		for name, spoil := range map[string]func(*rig){
 			"token": func(r *rig) { r.Extra = settings{tokenKey: wrongToken} },
 			"certificate": func(r *rig) {
-				r.ExporterSettings = r.ExporterSettings.With(newCertificate(r.t, "stranger").settings().Under(string(protocol)))
+				r.ExporterSettings = r.ExporterSettings.With(collector.Presenting(newCertificate(r.t, "stranger")).Under(string(protocol)))
 			},
 		} {
 			t.Run(string(protocol)+"/"+name, func(t *testing.T) {

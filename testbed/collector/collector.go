@@ -53,8 +53,10 @@ func New(config Config) (*Collector, error) {
 	return &Collector{Config: config, receiver: receiver, metrics: metrics}, nil
 }
 
-// Endpoint is the address of the OTLP/gRPC receiver.
-func (c *Collector) Endpoint() string { return c.receiver.String() }
+// Endpoint is where clients send: host:port for gRPC, and a URL for HTTP.
+func (c *Collector) Endpoint() string {
+	return c.Protocol.Endpoint(c.receiver, c.ReceiverSettings["tls::cert_file"] != "")
+}
 
 // ConfigFile is where Start and Reload write the config.
 func (c *Collector) ConfigFile() string { return filepath.Join(c.Dir, "collector.yaml") }

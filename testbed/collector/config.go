@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/otelcarrier/carrier/testbed/backend"
+	"github.com/otelcarrier/carrier/testbed/certificate"
 	"github.com/otelcarrier/carrier/testbed/telemetry"
 )
 
@@ -48,11 +50,26 @@ func Client(to *backend.Backend) Settings {
 	return Settings{"endpoint": strconv.Quote(to.Endpoint()), "tls::insecure": "true"}
 }
 
-// Config describes a collector in which the OTLP receiver feeds one exporter.
+// Presenting returns the keys with which a client or a server presents a certificate.
+func Presenting(c *certificate.Certificate) Settings {
+	return Settings{"tls::cert_file": strconv.Quote(c.CertFile), "tls::key_file": strconv.Quote(c.KeyFile)}
+}
+
+// Trusting returns the keys with which a client trusts a certificate.
+func Trusting(c *certificate.Certificate) Settings {
+	return Settings{"tls::insecure": "false", "tls::ca_file": strconv.Quote(c.CertFile)}
+}
+
+// Config describes a collector in which the OTLP receiver, or the relay, feeds one exporter.
 type Config struct {
 	Binary string
 	// Dir is an existing folder for the config file and the log.
 	Dir string
+	// Protocol is the one that clients speak, by default gRPC, and ReceiverSettings are further keys of it.
+	Protocol         backend.Protocol
+	ReceiverSettings Settings
+	// Relay puts the carrier_relay extension in the place of the receiver.
+	Relay bool
 	// Exporter is the exporter's component id, such as "carrier", and ExporterSettings its keys.
 	Exporter         string
 	ExporterSettings Settings
@@ -66,12 +83,22 @@ type Config struct {
 var IncludeMetadata = Settings{"receivers::otlp::protocols::grpc::include_metadata": "true"}
 
 func (c *Collector) settings() Settings {
+	protocol := cmp.Or(c.Protocol, backend.GRPC)
+	server := Settings{"endpoint": strconv.Quote(c.receiver.String())}
+	if protocol == backend.GRPC {
+		server["max_recv_msg_size_mib"] = "64"
+	}
+	server = server.With(c.ReceiverSettings).Under("protocols::" + string(protocol))
+	receiver, intake := "otlp", server.Under("receivers::otlp")
+	if c.Relay {
+		receiver, intake = "nop", server.With(Settings{"exporter": c.Exporter}).Under("extensions::carrier_relay")
+		intake["receivers::nop"] = "{}"
+	}
+
 	all := Settings{
-		"receivers::otlp::protocols::grpc::endpoint":              strconv.Quote(c.Endpoint()),
-		"receivers::otlp::protocols::grpc::max_recv_msg_size_mib": "64",
 		"service::telemetry::metrics::readers": fmt.Sprintf("[{pull: {exporter: {prometheus: {host: 127.0.0.1, port: %d, "+
 			"without_scope_info: true, without_type_suffix: true, without_units: true}}}}]", c.metrics.Port()),
-	}.With(c.ExporterSettings.Under("exporters::"+c.Exporter), c.Extra)
+	}.With(intake, c.ExporterSettings.Under("exporters::"+c.Exporter), c.Extra)
 	if len(c.ExporterSettings) == 0 {
 		all["exporters::"+c.Exporter] = "{}"
 	}
@@ -81,12 +108,12 @@ func (c *Collector) settings() Settings {
 		signals = telemetry.Signals
 	}
 	for _, signal := range signals {
-		all["service::pipelines::"+string(signal)+"::receivers"] = "[otlp]"
+		all["service::pipelines::"+string(signal)+"::receivers"] = "[" + receiver + "]"
 		all["service::pipelines::"+string(signal)+"::exporters"] = "[" + c.Exporter + "]"
 	}
 
 	extensions := map[string]bool{}
-	for key := range c.Extra {
+	for key := range all {
 		if path := strings.Split(key, "::"); path[0] == "extensions" && len(path) > 1 {
 			extensions[path[1]] = true
 		}

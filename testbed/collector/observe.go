@@ -19,6 +19,7 @@ type Usage struct {
 	CPU         time.Duration // user and system, all threads
 	PeakRSS     int64
 	DiskWritten int64 // bytes that it has sent, or left to be sent, to a device
+	WakeUps     int64 // how often one of its threads has gone to sleep
 	Descriptors int   // open now
 }
 

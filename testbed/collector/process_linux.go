@@ -52,11 +52,22 @@ func UsageOf(pid int) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
+	threads, err := procfs.AllThreads(pid)
+	if err != nil {
+		return Usage{}, err
+	}
+	var wakeUps uint64
+	for _, thread := range threads {
+		if status, err := thread.NewStatus(); err == nil { // or it has just ended
+			wakeUps += status.VoluntaryCtxtSwitches
+		}
+	}
 	descriptors, err := proc.FileDescriptorsLen()
 	return Usage{
 		CPU:         time.Duration(cpu.Nano()),
 		PeakRSS:     int64(status.VmHWM),
 		DiskWritten: int64(io.WriteBytes),
+		WakeUps:     int64(wakeUps),
 		Descriptors: descriptors,
 	}, err
 }

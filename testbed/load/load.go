@@ -1,17 +1,13 @@
-// Package load sends encoded requests to a collector over OTLP/gRPC, uncompressed, and records the answers.
+// Package load sends encoded requests to a collector over OTLP, and records the answers.
 package load
 
 import (
 	"context"
+	"crypto/tls"
 	"slices"
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/metadata"
-
-	"github.com/otelcarrier/carrier/testbed/internal/rawgrpc"
 	"github.com/otelcarrier/carrier/testbed/ledger"
 	"github.com/otelcarrier/carrier/testbed/telemetry"
 )
@@ -20,11 +16,18 @@ const requestTimeout = time.Minute
 
 // Sender describes a load. It sends each request once, whatever the answer.
 type Sender struct {
+	// Endpoint is host:port for gRPC, or a URL for HTTP.
 	Endpoint string
+	// TLS, if set, secures the connections.
+	TLS *tls.Config
+	// Encoding, if set, is the one that the source has been through [telemetry.Source.Compress] with.
+	Encoding string
 	// Ledger, if set, hears of every item offered and acknowledged.
 	Ledger *ledger.Ledger
 	// Callers is the number of requests in flight. The default is 1, which keeps their order.
 	Callers int
+	// Connections are shared out among the callers. The default is 1. HTTP opens one for each caller in any case.
+	Connections int
 	// ItemsPerSecond paces the load. The default is as fast as it is answered.
 	ItemsPerSecond int
 	// Headers holds sets of headers, which successive requests take in turn.
@@ -46,29 +49,36 @@ type Receipts []Receipt
 
 // Send sends until the source or the context ends. Requests in flight are always seen through.
 func (s Sender) Send(ctx context.Context, source telemetry.Source) (Receipts, error) {
-	conn, err := grpc.NewClient("passthrough:///"+s.Endpoint,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithNoProxy(),
-		grpc.WithDefaultCallOptions(grpc.ForceCodec(rawgrpc.Codec{})))
-	if err != nil {
-		return nil, err
+	var conns []connection
+	defer func() {
+		for _, conn := range conns {
+			_ = conn.Close() // every request has had its answer
+		}
+	}()
+	for range max(1, s.Connections) {
+		conn, err := s.connect()
+		if err != nil {
+			return nil, err
+		}
+		conns = append(conns, conn)
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	r := &run{Sender: s, conn: conn, source: source, start: time.Now()}
+	r := &run{Sender: s, source: source, start: time.Now()}
 	var callers sync.WaitGroup
-	for range max(1, s.Callers) {
+	for caller := range max(1, s.Callers) {
+		conn := conns[caller%len(conns)]
 		callers.Go(func() {
 			for turn, request, ok := r.next(ctx); ok; turn, request, ok = r.next(ctx) {
-				if r.send(context.WithoutCancel(ctx), turn, request) != nil && s.StopAtError {
+				if r.send(context.WithoutCancel(ctx), conn, turn, request) != nil && s.StopAtError {
 					stop()
 				}
 			}
 		})
 	}
 	callers.Wait()
-	return r.receipts, conn.Close()
+	return r.receipts, nil
 }
 
 // Start sends in the background. The function that it returns ends the load and gives the result of [Sender.Send].
@@ -90,7 +100,6 @@ func (s Sender) Start(ctx context.Context, source telemetry.Source) (stop func()
 // run is what the callers of one Send share.
 type run struct {
 	Sender
-	conn  *grpc.ClientConn
 	start time.Time
 
 	taking sync.Mutex // held while pacing too
@@ -126,11 +135,16 @@ func (r *run) next(ctx context.Context) (turn int, request telemetry.Request, ok
 	return len(r.receipts) - 1, request, true
 }
 
-func (r *run) send(ctx context.Context, turn int, request telemetry.Request) error {
+func (r *run) send(ctx context.Context, conn connection, turn int, request telemetry.Request) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	var headers map[string]string
 	if len(r.Headers) > 0 {
-		ctx = metadata.NewOutgoingContext(ctx, metadata.New(r.Headers[turn%len(r.Headers)]))
+		headers = r.Headers[turn%len(r.Headers)]
+	}
+	body := request.Body
+	if r.Encoding != "" {
+		body = request.Compressed
 	}
 	acknowledge := func() {}
 	if r.Ledger != nil {
@@ -138,7 +152,7 @@ func (r *run) send(ctx context.Context, turn int, request telemetry.Request) err
 	}
 
 	receipt := Receipt{IDs: request.IDs, Size: len(request.Body), Sent: time.Now()}
-	receipt.Err = r.conn.Invoke(ctx, request.Signal.GRPCMethod(), request.Body, new([]byte))
+	receipt.Err = conn.export(ctx, request.Signal, body, headers)
 	receipt.Answered = time.Now()
 	if receipt.Err == nil {
 		acknowledge()

@@ -13,10 +13,14 @@ import (
 const maxRecordingSize = 4 << 30 // decompressed; a recording is held in memory
 
 // ReadRecording reads a zstd stream of OTLP protobuf requests, each preceded by its length as a big-endian uint32.
+// For logs it also reads plain text, a record from each line.
 func ReadRecording(signal Signal, path string) ([]Request, error) {
 	compressed, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
+	}
+	if signal == Logs && new(zstd.Header).Decode(compressed) != nil {
+		return readText(path, compressed)
 	}
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxRecordingSize))
 	if err != nil {
@@ -54,7 +58,7 @@ func ReadRecording(signal Signal, path string) ([]Request, error) {
 type Recordings map[Signal][]Request
 
 // RecordingsUsage describes the flag.
-const RecordingsUsage = "use a recording in place of generated data, as `signal=file`; repeatable"
+const RecordingsUsage = "use a recording in place of generated data, as `signal=file`; for logs, plain text will do; repeatable"
 
 // Set implements [flag.Value].
 func (r Recordings) Set(value string) error {

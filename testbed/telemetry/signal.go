@@ -49,6 +49,8 @@ type Request struct {
 	Signal Signal
 	Body   []byte
 	IDs    []ID // of its items, in order
+	// Compressed is Body after [Source.Compress].
+	Compressed []byte
 }
 
 // Scan finds the items of an encoded request without decoding them.

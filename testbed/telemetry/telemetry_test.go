@@ -220,3 +220,27 @@ func TestRecordings(t *testing.T) {
 	require.ErrorContains(t, read.Set("traces="+write(stream)), "offset 0")
 	require.ErrorContains(t, read.Set(write(stream)), "signal=file")
 }
+
+func TestRecordingOfPlainText(t *testing.T) {
+	read := func(signal Signal, text string) ([]Request, error) {
+		path := filepath.Join(t.TempDir(), "app.log")
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		return ReadRecording(signal, path)
+	}
+	requests, err := read(Logs, "same\r\n\nsame\n  caf\xe9")
+	require.NoError(t, err)
+	require.Len(t, requests, 1)
+	data, err := new(plog.ProtoUnmarshaler).UnmarshalLogs(requests[0].Body)
+	require.NoError(t, err)
+	var bodies []string
+	for _, record := range data.ResourceLogs().At(0).ScopeLogs().At(0).LogRecords().All() {
+		bodies = append(bodies, record.Body().Str())
+	}
+	assert.Equal(t, []string{"same", "same", "  caf\uFFFD"}, bodies)
+	assert.NotEqual(t, requests[0].IDs[0], requests[0].IDs[1])
+
+	_, err = read(Logs, "\x1f\x8b\x08\x00")
+	require.ErrorContains(t, err, "neither")
+	_, err = read(Traces, "text")
+	require.Error(t, err)
+}

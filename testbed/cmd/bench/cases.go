@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelcarrier/carrier/testbed/backend"
@@ -14,13 +15,22 @@ type workload struct {
 	name     string
 	scenario scenario
 
-	signal     telemetry.Signal
-	perRequest int
-	callers    int
-	tenants    int // 0: no metadata at all
+	signal         telemetry.Signal
+	perRequest     int
+	callers        int
+	connections    int // 0: one
+	itemsPerSecond int // 0: as fast as it is answered
+	tenants        int // 0: no metadata at all
 	// The load ends at size bytes or after duration, whichever comes first; -scale multiplies both.
 	size     int64
 	duration time.Duration
+
+	// warm spares a short case the page faults of a fresh heap: some load goes first, unmeasured.
+	warm bool
+
+	clientProtocol backend.Protocol
+	clientEncoding string // "": uncompressed
+	secure         bool   // TLS, from the clients and to the backend
 
 	protocol    backend.Protocol
 	compression string
@@ -33,12 +43,15 @@ type workload struct {
 }
 
 // A suite is a set of cases, with the contenders that run them and the targets that they answer for.
+// Suites of the same name run together, and differ in part.
 type suite struct {
-	name, about string
-	workloads   []workload
-	contenders  []contender
-	targets     []target
+	name, part, about string
+	workloads         []workload
+	contenders        []contender
+	targets           []target
 }
+
+func (s suite) title() string { return strings.TrimSuffix(s.name+"-"+s.part, "-") }
 
 const miB, giB = 1 << 20, 1 << 30
 
@@ -67,7 +80,9 @@ var (
 	points512 = plain(telemetry.Metrics, 512)
 )
 
-var suites = []suite{
+var suites = slices.Concat(pipelineSuites, relaySuites)
+
+var pipelineSuites = []suite{
 	{
 		name: "headline", about: "Default settings, gzip, a healthy backend.",
 		workloads:  []workload{spans10, spans512, logs10, logs512, points512},
@@ -75,7 +90,7 @@ var suites = []suite{
 		targets: []target{
 			{figure: cpuPerItem, peers: fileStorage, must: 4, everyCase: 3, goal: 5},
 			{figure: cpuPerItem, peers: memoryQueue, must: 1.75, everyCase: 1.3, goal: 2},
-			{figure: wirePerItem, peers: []contender{memoryQueue[1], fileStorage[1]}, must: 1 / 1.1, goal: 1},
+			{figure: wirePerItem, peers: withBatch, must: 1 / 1.1, goal: 1},
 		},
 	},
 	{

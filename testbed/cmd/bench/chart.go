@@ -13,6 +13,7 @@ import (
 // Okabe and Ito's colours, which stay apart for colour-blind readers.
 var (
 	carrierColour = color.RGBA{R: 0x00, G: 0x72, B: 0xb2, A: 0xff}
+	relayColour   = color.RGBA{R: 0x56, G: 0xb4, B: 0xe9, A: 0xff}
 	otherColours  = []color.RGBA{
 		{R: 0x99, G: 0x99, B: 0x99, A: 0xff},
 		{R: 0xe6, G: 0x9f, B: 0x00, A: 0xff},
@@ -53,7 +54,7 @@ func drawChart(path string, s suite, outcomes []outcome) error {
 	if f.moreIsBetter {
 		p.X.Label.Text = f.name + " (more is better)"
 	}
-	p.Title.Text = s.name
+	p.Title.Text = s.title()
 	p.NominalY(cases...)
 
 	const bar vg.Length = 12
@@ -75,8 +76,11 @@ func drawChart(path string, s suite, outcomes []outcome) error {
 		bars.Horizontal, bars.LineStyle.Width = true, 0
 		bars.Offset = bar * (vg.Length(len(families)-1)/2 - vg.Length(i))
 		bars.Color = otherColours[i%len(otherColours)]
-		if family == carrier.family {
+		switch family {
+		case carrier.family:
 			bars.Color = carrierColour
+		case relay.family:
+			bars.Color = relayColour
 		}
 		labels, err := plotter.NewLabels(tips)
 		if err != nil {

@@ -3,13 +3,13 @@ package main
 import (
 	"strconv"
 
-	"github.com/otelcarrier/carrier/testbed/backend"
 	"github.com/otelcarrier/carrier/testbed/collector"
+	"github.com/otelcarrier/carrier/testbed/telemetry"
 )
 
 const tenantKey = "x-tenant"
 
-// A contender is an exporter with its queue. All run in the same binary, behind the same receiver.
+// A contender is an exporter with its queue, behind the stock receiver of the binary under test unless it says otherwise.
 type contender struct {
 	name   string
 	family string // what it is, with or without batch
@@ -19,11 +19,18 @@ type contender struct {
 
 var (
 	nop               = contender{name: "nop", family: "receiver alone"}
+	floor             = contender{name: "floor", family: "floor"} // the program of that name
 	carrier           = contender{name: "carrier", family: "Carrier"}
+	relay             = contender{name: "relay", family: "Carrier's relay"}
+	baseline          = contender{name: "baseline", family: "Carrier's baseline"} // in the binary that -baseline names
 	memoryQueue       = withAndWithoutBatch(contender{name: "memory", family: "stock memory queue"})
 	fileStorage       = withAndWithoutBatch(contender{name: "file_storage", family: "stock file_storage", persistent: true})
 	fileStorageSynced = withAndWithoutBatch(contender{name: "fsync", family: "stock file_storage with fsync", persistent: true, synced: true})
+	withBatch         = []contender{memoryQueue[1], fileStorage[1]}
 )
+
+func (c contender) delivers() bool  { return c != nop && c != floor }
+func (c contender) isCarrier() bool { return c == carrier || c == relay || c == baseline }
 
 func withAndWithoutBatch(c contender) []contender {
 	batched := c
@@ -32,16 +39,20 @@ func withAndWithoutBatch(c contender) []contender {
 }
 
 // configure returns the config, less the binary and its folder, that runs a workload with its queue in dir.
-func (c contender) configure(w workload, to *backend.Backend, dir string) collector.Config {
-	config := collector.Config{Extra: collector.Settings{}}
-	if w.tenants > 0 {
-		config.Extra = config.Extra.With(collector.IncludeMetadata)
+// The client's keys lead to the backend.
+func (c contender) configure(w workload, client collector.Settings, dir string) collector.Config {
+	config := collector.Config{
+		Protocol: w.clientProtocol, Relay: c == relay, Signals: []telemetry.Signal{w.signal},
+		ReceiverSettings: collector.Settings{}, Extra: collector.Settings{},
 	}
-	client := collector.Client(to).With(collector.Settings{"compression": w.compression})
-	switch c {
-	case nop:
+	if w.tenants > 0 {
+		config.ReceiverSettings["include_metadata"] = "true"
+	}
+	client = client.With(collector.Settings{"compression": w.compression})
+	switch {
+	case !c.delivers():
 		config.Exporter = "nop"
-	case carrier:
+	case c.isCarrier():
 		config.Exporter, config.ExporterSettings = "carrier", carrierSettings(w, client, dir)
 	default:
 		config.Exporter, config.ExporterSettings = stockExporter(w), client.With(c.stockSettings(w))

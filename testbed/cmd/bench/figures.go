@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -29,6 +30,8 @@ var (
 	peakRSS     = figure{name: "peak RSS MiB", of: func(s sample) float64 { return float64(s.usage.PeakRSS) / miB }}
 	wirePerItem = figure{name: "wire B/item", of: func(s sample) float64 { return float64(s.wireBytes) / float64(s.items) }}
 	diskSize    = figure{name: "disk MiB", of: func(s sample) float64 { return float64(s.diskSize) / miB }}
+	wakeUps     = figure{name: "wake-ups/s", of: func(s sample) float64 { return float64(s.usage.WakeUps) / s.elapsed.Seconds() }}
+	writeRate   = figure{name: "written KiB/s", of: func(s sample) float64 { return float64(s.usage.DiskWritten) / 1024 / s.elapsed.Seconds() }}
 	diskWritten = figure{name: "written MiB", of: func(s sample) float64 { return float64(s.usage.DiskWritten) / miB }}
 )
 
@@ -39,6 +42,8 @@ func (s scenario) figures() []figure {
 		return []figure{cpuPerItem, itemRate, fillCPU, startTime, peakRSS, wirePerItem, diskSize, diskWritten}
 	case idle:
 		return []figure{cpuShare, diskWritten, peakRSS}
+	case trickle:
+		return []figure{wakeUps, writeRate, cpuShare, peakRSS}
 	case offline:
 		return []figure{elapsed, cpuPerItem, peakRSS, diskSize}
 	default:
@@ -87,6 +92,7 @@ func (o outcome) best(f figure, among ...contender) (best float64, ok bool) {
 // A target is a figure that Carrier is held to. With peers, the bounds are how many times better than the best of
 // them it is, as a geometric mean over the cases. Without, they are ceilings on the figure itself.
 type target struct {
+	subject               contender // by default, carrier
 	figure                figure
 	peers                 []contender
 	must, everyCase, goal float64
@@ -95,7 +101,7 @@ type target struct {
 
 // score is Carrier's ratio in one case, or its own figure if the target has no peers.
 func (t target) score(o outcome) (float64, bool) {
-	own, ok := o.best(t.figure, carrier)
+	own, ok := o.best(t.figure, cmp.Or(t.subject, carrier))
 	if !ok || t.peers == nil {
 		return own, ok
 	}

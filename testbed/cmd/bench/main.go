@@ -26,6 +26,7 @@ const poolSize = 32 * miB
 
 type options struct {
 	binary, carrierctl string
+	baseline, floor    string
 	dir, out, profiles string
 	suites             string
 	cases, contenders  *regexp.Regexp
@@ -53,6 +54,8 @@ func parseOptions(args []string, progress io.Writer) (*options, error) {
 	flags.SetOutput(progress)
 	flags.StringVar(&o.binary, "collector", "../bin/otelcol-carrier", "the collector to measure")
 	flags.StringVar(&o.carrierctl, "carrierctl", "../bin/carrierctl", "the offline tool to measure")
+	flags.StringVar(&o.baseline, "baseline", "", "another `collector`, such as the last release, whose Carrier runs each case too")
+	flags.StringVar(&o.floor, "floor", "../bin/floor", "the program that only receives and inflates")
 	flags.StringVar(&o.suites, "suites", "headline", "comma-separated, out of "+suiteNames())
 	flags.TextVar(o.cases, "cases", o.cases, "run the cases whose names match this `regexp`")
 	flags.TextVar(o.contenders, "contenders", o.contenders, "run the contenders whose names match this `regexp`")
@@ -79,36 +82,51 @@ func suiteNames() string {
 	for _, s := range suites {
 		names = append(names, s.name)
 	}
-	return strings.Join(names, ", ")
+	return strings.Join(slices.Compact(names), ", ")
 }
 
 // plan returns the suites with only their chosen cases, each of which lists its chosen contenders.
 func (o *options) plan() ([]suite, error) {
 	var plan []suite
 	for name := range strings.SplitSeq(o.suites, ",") {
-		i := slices.IndexFunc(suites, func(s suite) bool { return strings.EqualFold(s.name, strings.TrimSpace(name)) })
-		if i < 0 {
+		known := false
+		for _, s := range suites {
+			if strings.EqualFold(s.name, strings.TrimSpace(name)) {
+				known = true
+				if s = o.choose(s); s.workloads != nil {
+					plan = append(plan, s)
+				}
+			}
+		}
+		if !known {
 			return nil, fmt.Errorf("no suite %q: there are %s", name, suiteNames())
-		}
-		s := suites[i]
-		s.workloads = nil
-		for _, w := range suites[i].workloads {
-			if w.contenders == nil {
-				w.contenders = s.contenders
-			}
-			w.contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool { return !o.contenders.MatchString(c.name) })
-			if o.cases.MatchString(w.name) && len(w.contenders) > 0 {
-				s.workloads = append(s.workloads, w)
-			}
-		}
-		if s.workloads != nil {
-			plan = append(plan, s)
 		}
 	}
 	if plan == nil {
 		return nil, errors.New("-cases and -contenders leave nothing to run")
 	}
 	return plan, nil
+}
+
+func (o *options) choose(all suite) suite {
+	s := all
+	s.workloads = nil
+	for _, w := range all.workloads {
+		if w.contenders == nil {
+			w.contenders = s.contenders
+		}
+		w.contenders = slices.Clone(w.contenders)
+		if o.baseline != "" && w.scenario != offline {
+			w.contenders = append(w.contenders, baseline)
+		}
+		w.contenders = slices.DeleteFunc(w.contenders, func(c contender) bool { return !o.contenders.MatchString(c.name) })
+		if o.cases.MatchString(w.name) && len(w.contenders) > 0 {
+			s.workloads = append(s.workloads, w)
+		}
+	}
+	const noCostlier = 1 / 1.05
+	s.targets = append(slices.Clone(s.targets), target{figure: cpuPerItem, peers: []contender{baseline}, must: noCostlier, everyCase: noCostlier, goal: 1})
+	return s
 }
 
 func run(ctx context.Context, args []string, stdout, progress io.Writer) error {
@@ -152,7 +170,7 @@ func run(ctx context.Context, args []string, stdout, progress io.Writer) error {
 		}
 		r.suite(s, outcomes)
 		if o.out != "" {
-			failures = append(failures, drawChart(filepath.Join(o.out, s.name+".svg"), s, outcomes))
+			failures = append(failures, drawChart(filepath.Join(o.out, s.title()+".svg"), s, outcomes))
 		}
 	}
 	if o.out != "" {
@@ -168,7 +186,7 @@ func (o *options) runCase(ctx context.Context, w workload) (outcome, error) {
 	if recording := o.recordings[w.signal]; recording != nil {
 		source = telemetry.Once(recording...)
 	}
-	pool := source.Cut(w.perRequest).Bytes(min(poolSize, int64(float64(w.size)*o.scale)+1)).Collect()
+	pool := source.Cut(w.perRequest).Bytes(min(poolSize, int64(float64(w.size)*o.scale)+1)).Compress(w.clientEncoding).Collect()
 
 	result := outcome{workload: w}
 	for repeat := range o.repeats {

@@ -29,7 +29,7 @@ func (r *report) table(labels int, header []string, rows [][]string) {
 }
 
 func (r *report) suite(s suite, outcomes []outcome) {
-	r.paragraph("## %s\n\n%s", s.name, s.about)
+	r.paragraph("## %s\n\n%s", s.title(), s.about)
 	r.measurements(outcomes)
 	r.targets(s.targets, outcomes)
 }
@@ -81,7 +81,11 @@ func (r *report) targets(targets []target, outcomes []outcome) {
 		if t.everyCase > 0 {
 			must += ", no case under " + t.format(t.everyCase)
 		}
-		for i, cell := range []string{"**" + t.format(overall) + "**", must, t.format(t.goal), verdict} {
+		goal := t.format(t.goal)
+		if t.unjudged {
+			must, goal, verdict = "", "", ""
+		}
+		for i, cell := range []string{"**" + t.format(overall) + "**", must, goal, verdict} {
 			summary[i] = append(summary[i], cell)
 		}
 	}
@@ -95,13 +99,17 @@ func (r *report) targets(targets []target, outcomes []outcome) {
 }
 
 func (t target) title() string {
+	name := t.figure.name
+	if t.subject.name != "" {
+		name = t.subject.name + ", " + name
+	}
 	switch {
 	case t.peers == nil:
-		return t.figure.name
+		return name
 	case t.peers[0].batched:
-		return t.figure.name + ": times better than stock with batch"
+		return name + ": times better than stock with batch"
 	default:
-		return t.figure.name + ": times better than " + t.peers[0].family
+		return name + ": times better than " + t.peers[0].family
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/otelcarrier/carrier/testbed/backend"
+	"github.com/otelcarrier/carrier/testbed/certificate"
 	"github.com/otelcarrier/carrier/testbed/collector"
 	"github.com/otelcarrier/carrier/testbed/ledger"
 	"github.com/otelcarrier/carrier/testbed/load"
@@ -28,6 +30,7 @@ const (
 	steady  scenario = iota // send to a healthy backend
 	backlog                 // fill, restart, drain
 	idle                    // send a little, then nothing
+	trickle                 // send now and then to a healthy backend
 	offline                 // fill, stop, run carrierctl
 )
 
@@ -38,7 +41,7 @@ type sample struct {
 	contender contender
 	items     int
 	elapsed   time.Duration
-	usage     collector.Usage // CPU and DiskWritten within the measured time
+	usage     collector.Usage // CPU, DiskWritten and WakeUps within the measured time
 	fillCPU   time.Duration
 	startTime time.Duration
 	ack50     time.Duration
@@ -54,10 +57,11 @@ type trial struct {
 	contender contender
 	pool      []telemetry.Request
 
-	ledger    ledger.Ledger
-	backend   *backend.Backend
-	collector *collector.Collector
-	queue     string
+	ledger      ledger.Ledger
+	backend     *backend.Backend
+	collector   *collector.Collector
+	queue       string
+	certificate *certificate.Certificate // of the collector and the backend, if the workload is secure
 }
 
 func (t *trial) run(ctx context.Context) (samples []sample, err error) {
@@ -68,7 +72,14 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	t.queue = filepath.Join(dir, "queue")
 
-	if t.backend, err = backend.New(backend.Config{Protocol: t.workload.protocol, Ledger: &t.ledger, Cheap: true}); err != nil {
+	server := backend.Config{Protocol: t.workload.protocol, Ledger: &t.ledger, Cheap: true}
+	if t.workload.secure {
+		if t.certificate, err = certificate.New(dir, "bench"); err != nil {
+			return nil, err
+		}
+		server.TLS = &tls.Config{Certificates: []tls.Certificate{t.certificate.Pair}}
+	}
+	if t.backend, err = backend.New(server); err != nil {
 		return nil, err
 	}
 	defer t.backend.Close()
@@ -82,8 +93,7 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 		}
 	}
 
-	config := t.contender.configure(t.workload, t.backend, t.queue)
-	config.Binary, config.Dir, config.Signals = t.binary, dir, []telemetry.Signal{t.workload.signal}
+	config := t.configure(dir)
 	if t.profiles != "" {
 		address, err := loopback.Reserve()
 		if err != nil {
@@ -104,7 +114,7 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 
 	s := sample{contender: t.contender}
 	switch t.workload.scenario {
-	case steady:
+	case steady, trickle:
 		err = t.steady(ctx, &s)
 	case backlog:
 		err = t.backlog(ctx, &s)
@@ -114,7 +124,6 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 		return t.offline(ctx)
 	}
 	if err == nil {
-		s.wireBytes = t.backend.Totals().WireBytes
 		err = t.collector.Stop() // which also saves the profile
 	}
 	if err != nil {
@@ -123,13 +132,40 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 	return []sample{s}, nil
 }
 
+func (t *trial) configure(dir string) collector.Config {
+	client := collector.Client(t.backend)
+	if t.workload.secure {
+		client = client.With(collector.Trusting(t.certificate))
+	}
+	config := t.contender.configure(t.workload, client, t.queue)
+	if t.workload.secure {
+		config.ReceiverSettings = config.ReceiverSettings.With(collector.Presenting(t.certificate))
+	}
+	config.Dir = dir
+	switch t.contender {
+	case floor:
+		config.Binary = t.floor
+	case baseline:
+		config.Binary = t.baseline
+	default:
+		config.Binary = t.binary
+	}
+	return config
+}
+
 func (t *trial) steady(ctx context.Context, s *sample) error {
-	if err := t.measure(s, func() error {
-		if err := t.send(ctx, s); err != nil || t.contender == nop {
+	deliver := func(duration time.Duration) error {
+		if err := t.send(ctx, s, duration); err != nil || !t.contender.delivers() {
 			return err
 		}
 		return t.ledger.Settle(ctx, patience)
-	}); err != nil {
+	}
+	if t.workload.warm {
+		if err := deliver(200 * time.Millisecond); err != nil {
+			return err
+		}
+	}
+	if err := t.measure(s, func() error { return deliver(t.duration()) }); err != nil {
 		return err
 	}
 	return t.measureDisk(s)
@@ -137,7 +173,7 @@ func (t *trial) steady(ctx context.Context, s *sample) error {
 
 // fill leaves a backlog on disk, and the collector stopped.
 func (t *trial) fill(ctx context.Context, s *sample) error {
-	if err := t.measure(s, func() error { return t.send(ctx, s) }); err != nil {
+	if err := t.measure(s, func() error { return t.send(ctx, s, t.duration()) }); err != nil {
 		return err
 	}
 	s.fillCPU = s.usage.CPU
@@ -198,12 +234,19 @@ func (t *trial) duration() time.Duration {
 }
 
 // send offers the workload, all of which must be acknowledged.
-func (t *trial) send(ctx context.Context, s *sample) error {
-	sender := load.Sender{Endpoint: t.collector.Endpoint(), Ledger: &t.ledger, Callers: t.workload.callers, StopAtError: true}
+func (t *trial) send(ctx context.Context, s *sample, duration time.Duration) error {
+	w, before := t.workload, t.ledger.Report().Acknowledged
+	sender := load.Sender{
+		Endpoint: t.collector.Endpoint(), Encoding: w.clientEncoding, Ledger: &t.ledger,
+		Callers: w.callers, Connections: w.connections, ItemsPerSecond: w.itemsPerSecond, StopAtError: true,
+	}
+	if w.secure {
+		sender.TLS = t.certificate.Trusted()
+	}
 	for tenant := range t.workload.tenants {
 		sender.Headers = append(sender.Headers, map[string]string{tenantKey: "tenant-" + strconv.Itoa(tenant)})
 	}
-	sending, cancel := context.WithTimeout(ctx, t.duration())
+	sending, cancel := context.WithTimeout(ctx, duration)
 	defer cancel()
 	receipts, err := sender.Send(sending, telemetry.Cycle(t.pool).Bytes(int64(float64(t.workload.size)*t.scale)))
 	if err := errors.Join(err, receipts.Err(), ctx.Err()); err != nil {
@@ -213,12 +256,13 @@ func (t *trial) send(ctx context.Context, s *sample) error {
 		return errors.New("no request was sent: -scale is too small")
 	}
 	times := receipts.AnswerTimes()
-	s.items, s.ack50, s.ack99 = t.ledger.Report().Acknowledged, load.Percentile(times, 50), load.Percentile(times, 99)
+	s.items, s.ack50, s.ack99 = t.ledger.Report().Acknowledged-before, load.Percentile(times, 50), load.Percentile(times, 99)
 	return nil
 }
 
 // measure notes what the collector uses while work runs.
 func (t *trial) measure(s *sample, work func() error) error {
+	wireBytes := t.backend.Totals().WireBytes
 	before, err := t.collector.Usage()
 	if err != nil {
 		return err
@@ -231,6 +275,8 @@ func (t *trial) measure(s *sample, work func() error) error {
 	s.usage, err = t.collector.Usage()
 	s.usage.CPU -= before.CPU
 	s.usage.DiskWritten -= before.DiskWritten
+	s.usage.WakeUps -= before.WakeUps
+	s.wireBytes = t.backend.Totals().WireBytes - wireBytes
 	return err
 }
 
