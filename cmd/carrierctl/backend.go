@@ -37,8 +37,7 @@ func startBackend(ctx context.Context, config *carrierexporter.Config, signals [
 				TracerProvider: tracenoop.NewTracerProvider(), MeterProvider: metricnoop.NewMeterProvider(),
 			},
 		},
-		Signals:           signals,
-		MaxReconnectDelay: config.Retry.MaxInterval,
+		Signals: signals,
 	})
 	if err != nil {
 		return nil, err

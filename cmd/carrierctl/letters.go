@@ -152,7 +152,7 @@ func (l *letters) offer(ctx context.Context, req destination.Request) (reply.Out
 		defer cancel()
 		out = l.backend.Send(attempt, req)
 		switch {
-		case out.Verdict != reply.Unavailable && out.Verdict != reply.TimedOut && out.Verdict != reply.Exhausted:
+		case out.Verdict != reply.Unavailable && out.Verdict != reply.TimedOut && out.Verdict != reply.Unreachable:
 			return out, nil
 		case out.RetryAfter > 0:
 			return out, backoff.RetryAfter(out.RetryAfter, errUnavailable)

@@ -89,11 +89,7 @@ func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
 	if c.telemetry, err = newTelemetry(c.set, c.cfg); err != nil {
 		return err
 	}
-	c.destination, err = destination.New(c.cfg.Destination, destination.Settings{
-		Settings:          c.set,
-		Signals:           c.signals,
-		MaxReconnectDelay: c.cfg.Retry.MaxInterval,
-	})
+	c.destination, err = destination.New(c.cfg.Destination, destination.Settings{Settings: c.set, Signals: c.signals})
 	if err != nil {
 		return err
 	}

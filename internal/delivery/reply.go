@@ -41,7 +41,7 @@ func (w *Window[B]) Finish(p *Piece[B], size int, out reply.Outcome, now time.Ti
 	if len(delivered) > 0 {
 		w.bearWitness(p)
 	}
-	backendsFault := out.Verdict == reply.Unavailable || out.Verdict == reply.TimedOut
+	backendsFault := out.Verdict == reply.Unreachable || out.Verdict == reply.Unavailable || out.Verdict == reply.TimedOut
 	if backendsFault || out.RetryAfter > 0 {
 		w.pause(p, out.RetryAfter, now)
 	} else {

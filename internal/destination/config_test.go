@@ -99,7 +99,7 @@ func TestShutdownWithoutStart(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, d.Shutdown(t.Context()))
 		require.NoError(t, d.Shutdown(t.Context()))
-		assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
+		assert.Equal(t, reply.Unreachable, send(t, d, nil).Verdict)
 	}
 }
 

@@ -23,7 +23,8 @@ type Destination interface {
 // Request is one OTLP export request.
 type Request struct {
 	Signal otlpwire.Signal
-	// Body is the request's protobuf, compressed with the destination's wire codec.
+	// Body is the request's protobuf, compressed with the destination's wire codec. It must never
+	// change: a transport can go on reading it after Send has returned.
 	Body []byte
 	// Metadata is the lane's client metadata, by lower-case key. Absent keys are left out.
 	Metadata map[string][]string

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/configauth"
@@ -14,7 +13,7 @@ import (
 	"go.opentelemetry.io/collector/config/configoptional"
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -23,84 +22,55 @@ import (
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
-// grpcDestination speaks OTLP/gRPC.
-type grpcDestination struct {
-	codecs
+// grpcClient speaks OTLP/gRPC.
+type grpcClient struct {
 	config  configgrpc.ClientConfig
-	set     Settings
 	secrets secrets
-	channel channel
+	conn    *grpc.ClientConn
 }
 
-func newGRPC(cfg GRPCConfig, set Settings) *grpcDestination {
-	return &grpcDestination{
-		codecs:  codecsFor(cfg.ClientConfig.Compression, cfg.CompressionParams),
-		config:  cfg.ClientConfig,
-		set:     set,
-		secrets: headerSecrets(cfg.ClientConfig.Headers),
-	}
-}
+func newGRPC(cfg GRPCConfig, set Settings) Destination {
+	codecs := codecsFor(cfg.ClientConfig.Compression, cfg.CompressionParams)
+	dial := func(ctx context.Context, host component.Host) (otlpClient, error) {
+		config := cfg.ClientConfig
+		var options []configgrpc.ToClientConnOption
+		add := func(option grpc.DialOption) { options = append(options, configgrpc.WithGrpcDialOption(option)) }
 
-func (d *grpcDestination) Start(ctx context.Context, host component.Host) error {
-	config, extensions := d.config, host.GetExtensions()
-	var options []configgrpc.ToClientConnOption
-	add := func(option grpc.DialOption) { options = append(options, configgrpc.WithGrpcDialOption(option)) }
-
-	add(grpc.WithUserAgent(d.set.userAgent()))
-	add(grpc.WithConnectParams(connectParams(d.set.MaxReconnectDelay)))
-	add(grpc.WithDefaultCallOptions(
-		grpc.ForceCodecV2(rawCodec{compressorCopies: config.Compression.IsCompressed()}),
-		grpc.MaxCallRecvMsgSize(maxReplySize),
-	))
-	if d.precompressed() {
-		//nolint:staticcheck // Supported throughout 1.x. Its successor would replace the codec for the whole process.
-		add(grpc.WithCompressor(precompressed(config.Compression)))
-		config.Compression = ""
-	}
-	if config.Auth.HasValue() {
-		creds, err := loadCredentials(ctx, config.Auth.Get(), extensions)
-		if err != nil {
-			return fmt.Errorf("grpc::auth: %w", err)
+		add(grpc.WithUserAgent(set.userAgent()))
+		add(grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(maxReplySize)))
+		if codecs.precompressed() {
+			//nolint:staticcheck // Supported throughout 1.x. Its successor would replace the codec for the whole process.
+			add(grpc.WithCompressor(precompressed(config.Compression)))
+			config.Compression = ""
 		}
-		add(grpc.WithPerRPCCredentials(laneCredentials{creds}))
-		config.Auth = configoptional.None[configauth.Config]()
+		if config.Auth.HasValue() {
+			creds, err := loadCredentials(ctx, config.Auth.Get(), host.GetExtensions())
+			if err != nil {
+				return nil, fmt.Errorf("grpc::auth: %w", err)
+			}
+			add(grpc.WithPerRPCCredentials(laneCredentials{creds}))
+			config.Auth = configoptional.None[configauth.Config]()
+		}
+		conn, err := config.ToClientConn(ctx, host.GetExtensions(), set.TelemetrySettings, options...)
+		if err != nil {
+			return nil, fmt.Errorf("grpc: %w", err)
+		}
+		return &grpcClient{config: cfg.ClientConfig, secrets: headerSecrets(config.Headers), conn: conn}, nil
 	}
-
-	dialCtx := context.WithoutCancel(ctx)
-	if err := d.channel.open(func() (*grpc.ClientConn, error) {
-		return config.ToClientConn(dialCtx, extensions, d.set.TelemetrySettings, options...)
-	}); err != nil {
-		return fmt.Errorf("grpc: %w", err)
-	}
-	return nil
+	return &otlpDestination{codecs: codecs, logger: set.Logger, dial: dial}
 }
 
-func connectParams(maxDelay time.Duration) grpc.ConnectParams {
-	// Left out, the timeout would be 0 rather than gRPC's default.
-	params := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 20 * time.Second}
-	if maxDelay > 0 {
-		params.Backoff.MaxDelay = min(params.Backoff.MaxDelay, maxDelay)
-		params.Backoff.BaseDelay = min(params.Backoff.BaseDelay, maxDelay)
-	}
-	return params
-}
+// backingOff is true after a failure to connect. gRPC then fails calls unsent until its own backoff has run
+// out, and looks the name up at most every 30 s. Both would add to the lane's backoff.
+func (c *grpcClient) backingOff() bool { return c.conn.GetState() == connectivity.TransientFailure }
 
-func (d *grpcDestination) Shutdown(context.Context) error {
-	d.channel.close()
-	return nil
-}
+func (c *grpcClient) close() { _ = c.conn.Close() } // fails only when repeated
 
-func (d *grpcDestination) Send(ctx context.Context, req Request) reply.Outcome {
-	conn, err := d.channel.acquire()
-	if err != nil {
-		return reply.Outcome{Verdict: reply.Unavailable, Reason: d.secrets.reason("not sent", err.Error())}
-	}
-	defer conn.release()
-
+func (c *grpcClient) send(ctx context.Context, req Request) reply.Outcome {
 	call := &grpcCall{body: req.Body}
 	ctx = withClientInfo(ctx, req.Metadata)
-	headers := grpcSyntax.headers(req, d.config.Headers)
-	if d.config.Auth.HasValue() {
+	headers := grpcSyntax.headers(req, c.config.Headers)
+	if c.config.Auth.HasValue() {
 		ctx = context.WithValue(ctx, grpcCallKey{}, call)
 		call.takeSingleValues(headers)
 	}
@@ -108,9 +78,9 @@ func (d *grpcDestination) Send(ctx context.Context, req Request) reply.Outcome {
 		ctx = metadata.NewOutgoingContext(ctx, headers)
 	}
 	var server peer.Peer
-	err = conn.Invoke(ctx, protocols[req.Signal].grpcMethod, call, call, grpc.Peer(&server))
+	err := c.conn.Invoke(ctx, protocols[req.Signal].grpcMethod, call, call, grpc.Peer(&server))
 
-	hidden := d.secrets.withHeaders(req.Metadata).with(call.credentials...)
+	hidden := c.secrets.withHeaders(req.Metadata).with(call.credentials...)
 	if err == nil {
 		return call.reply.outcome(hidden)
 	}
@@ -118,15 +88,14 @@ func (d *grpcDestination) Send(ctx context.Context, req Request) reply.Outcome {
 	switch {
 	case server.Addr == nil:
 		// No stream was opened, so the status is from the dialer or an extension, whatever its code.
-		return reply.Outcome{Verdict: reply.Unavailable, Reason: hidden.reason("not sent", st.Message())}
+		return reply.Outcome{Verdict: reply.Unreachable, Reason: hidden.reason("not sent", st.Message())}
 	case pastDeadline(ctx):
 		return reply.Outcome{Verdict: reply.TimedOut, Reason: hidden.reason("no reply in time", st.Message())}
 	}
-	pause, _ := retryInfo(st)
 	return reply.Outcome{
 		Verdict:    grpcVerdict(st),
 		Reason:     hidden.reason("gRPC "+code.Code(st.Proto().GetCode()).String(), st.Message()),
-		RetryAfter: pause,
+		RetryAfter: retryDelay(st),
 	}
 }
 

@@ -189,7 +189,7 @@ func TestGRPCVerdicts(t *testing.T) {
 		{withRetryInfo(t, codes.ResourceExhausted, 0), reply.Unavailable, 0},
 		{withRetryInfo(t, codes.ResourceExhausted, -time.Second), reply.Unavailable, 0},
 		{withRetryInfo(t, codes.ResourceExhausted, 1000*time.Hour), reply.Unavailable, maxRetryAfter},
-		{status.New(codes.ResourceExhausted, "quota"), reply.Exhausted, 0},
+		{status.New(codes.ResourceExhausted, "quota"), reply.Unavailable, 0},
 		{status.New(codes.ResourceExhausted, "Decompressed gRPC message exceeds maximum size 4194304"), reply.TooLarge, 0},
 		{status.New(codes.ResourceExhausted, "SERVER: Received message larger than max (5000000 vs. 4194304)"), reply.TooLarge, 0},
 		{status.New(codes.ResourceExhausted, "Received message exceeds the maximum configured message size."), reply.TooLarge, 0},
@@ -218,7 +218,6 @@ func TestGRPCServerSizeLimit(t *testing.T) {
 		body := requestFor(d, otlpwire.Logs, bytes.Repeat(sample(otlpwire.Logs), 4000))
 		got := d.Send(t.Context(), body)
 		assert.Equal(t, reply.TooLarge, got.Verdict, "%s: %s", compression, got.Reason)
-		clear(body.Body) // The race detector objects if the transport still reads it.
 	}
 }
 
@@ -251,13 +250,17 @@ func TestGRPCTimeouts(t *testing.T) {
 	}).Verdict)
 
 	backend.Stop()
-	awaitFailure(t, d.(*grpcDestination).channel.conn) // until then a call can still open a stream
+	awaitFailure(t, currentConn(d)) // until then a call can still open a stream
 	got := sendWithin(t, d, 200*time.Millisecond, nil)
-	assert.Equal(t, reply.Unavailable, got.Verdict, "waiting for a connection says nothing of the request's size")
+	assert.Equal(t, reply.Unreachable, got.Verdict, "waiting for a connection says nothing of the request's size")
+}
+
+func currentConn(d Destination) *grpc.ClientConn {
+	return d.(*otlpDestination).current.otlpClient.(*grpcClient).conn
 }
 
 // awaitFailure waits until conn is in gRPC's backoff. Calls can fail a moment before it says so.
-func awaitFailure(t *testing.T, conn *sharedConn) {
+func awaitFailure(t *testing.T, conn *grpc.ClientConn) {
 	require.Eventually(t, func() bool { return conn.GetState() == connectivity.TransientFailure }, patience, time.Millisecond)
 }
 
@@ -272,12 +275,12 @@ func TestGRPCFirstSendAfterAnOutageArrives(t *testing.T) {
 			for range 8 {
 				senders.Go(func() {
 					for range 3 {
-						assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
+						assert.Contains(t, []reply.Verdict{reply.Unreachable, reply.Unavailable}, send(t, d, nil).Verdict)
 					}
 				})
 			}
 			senders.Wait()
-			awaitFailure(t, d.(*grpcDestination).channel.conn)
+			awaitFailure(t, currentConn(d))
 			backend = serveGRPC(t, backend.address, accept)
 		}
 	}
@@ -296,12 +299,12 @@ func TestGRPCRedialSparesCallsInFlight(t *testing.T) {
 	<-arrived
 	go backend.GracefulStop()
 
-	old := d.(*grpcDestination).channel.conn
+	old := currentConn(d)
 	awaitFailure(t, old)
-	assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
+	assert.Equal(t, reply.Unreachable, send(t, d, nil).Verdict)
 	close(answer)
 	assert.Equal(t, reply.Outcome{}, <-first)
-	assert.Equal(t, connectivity.Shutdown, old.GetState())
+	assert.Eventually(t, func() bool { return old.GetState() == connectivity.Shutdown }, patience, time.Millisecond)
 }
 
 func TestGRPCBalancesOverAddresses(t *testing.T) {
@@ -320,7 +323,7 @@ func TestGRPCMutualTLS(t *testing.T) {
 	server, client := mutualTLS(t)
 	backend := serveGRPC(t, anyPort, accept, grpc.Creds(credentials.NewTLS(server)))
 	assert.Equal(t, reply.Outcome{}, send(t, start(t, backend.config("tls", client), testHost{}), nil))
-	assert.Equal(t, reply.Unavailable, send(t, start(t, backend.config("tls", keys{"ca_pem": client["ca_pem"]}), testHost{}), nil).Verdict)
+	assert.Equal(t, reply.Unreachable, send(t, start(t, backend.config("tls", keys{"ca_pem": client["ca_pem"]}), testHost{}), nil).Verdict)
 }
 
 func TestGRPCHeaders(t *testing.T) {
@@ -351,7 +354,7 @@ func TestGRPCAuth(t *testing.T) {
 	assert.Equal(t, []string{"1", "2"}, header["two"])
 
 	broken := testAuth{err: status.Error(codes.Internal, "no token")}
-	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "not sent: no token"}, send(t, start(t, config, testHost{auth: broken}), nil))
+	assert.Equal(t, reply.Outcome{Verdict: reply.Unreachable, Reason: "not sent: no token"}, send(t, start(t, config, testHost{auth: broken}), nil))
 
 	_, err := tryStart(t, config, testSettings(), testHost{})
 	assert.ErrorContains(t, err, "grpc::auth")

@@ -113,8 +113,7 @@ func (b httpBody) refusal() (message string, pause time.Duration) {
 	}
 	var st rpcstatus.Status
 	if proto.Unmarshal(b.data, &st) == nil && (st.GetMessage() != "" || len(st.GetDetails()) > 0) {
-		pause, _ = retryInfo(status.FromProto(&st))
-		return st.GetMessage(), pause
+		return st.GetMessage(), retryDelay(status.FromProto(&st))
 	}
 	var jsonStatus struct {
 		Message string `json:"message"`

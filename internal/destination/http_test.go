@@ -244,23 +244,9 @@ func TestHTTPTimeoutsAndOutages(t *testing.T) {
 
 	server.Close()
 	got := send(t, d, nil)
-	assert.Equal(t, reply.Unavailable, got.Verdict)
+	assert.Equal(t, reply.Unreachable, got.Verdict)
 	assert.Contains(t, got.Reason, server.URL+"/v1/traces")
 	assert.NotRegexp(t, "user|hunter2|sesame", got.Reason)
-}
-
-func TestHTTPLoanEndsWithSend(t *testing.T) {
-	body := &loan{data: []byte("abc")}
-	finished, late := body.reader(), body.reader()
-	data, err := io.ReadAll(finished)
-	require.NoError(t, err)
-	assert.Equal(t, "abc", string(data))
-
-	body.revoke()
-	_, err = finished.Read(data)
-	require.ErrorIs(t, err, io.EOF, "or the connection would be dropped")
-	_, err = late.Read(data)
-	assert.ErrorIs(t, err, http.ErrBodyReadAfterClose)
 }
 
 func TestHTTPHeadersAndProxy(t *testing.T) {
@@ -297,7 +283,7 @@ func TestHTTPAuthOverMutualTLS(t *testing.T) {
 	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "HTTP 401 Unauthorized: unknown key [REDACTED]"}, got)
 
 	got = send(t, start(t, config, testHost{auth: testAuth{err: errors.New("no token")}}), nil)
-	assert.Equal(t, reply.Unavailable, got.Verdict)
+	assert.Equal(t, reply.Unreachable, got.Verdict)
 	assert.Contains(t, got.Reason, "no token")
 }
 

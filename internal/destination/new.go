@@ -3,7 +3,6 @@ package destination
 import (
 	"fmt"
 	"runtime"
-	"time"
 
 	"go.opentelemetry.io/collector/config/configcompression"
 	"go.opentelemetry.io/collector/confmap"
@@ -17,12 +16,9 @@ type Settings struct {
 	exporter.Settings
 	// Signals lists the signals that will be sent.
 	Signals []otlpwire.Signal
-	// MaxReconnectDelay caps gRPC's own pause between attempts to connect. 0 keeps gRPC's cap.
-	MaxReconnectDelay time.Duration
 }
 
 // New returns the destination that cfg chooses. Nothing connects before Start.
-// No destination reads a request's Body after Send has returned, so the caller may reuse it.
 func New(cfg Config, set Settings) (Destination, error) {
 	if err := confmap.Validate(&cfg); err != nil {
 		return nil, err

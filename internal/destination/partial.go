@@ -1,14 +1,20 @@
 package destination
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
 	"strings"
 
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"go.opentelemetry.io/collector/pdata/pprofile"
 	"go.opentelemetry.io/collector/pdata/ptrace/ptraceotlp"
 
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
@@ -71,4 +77,25 @@ func (p partialSuccess) outcome(hidden secrets) reply.Outcome {
 	default:
 		return reply.Outcome{}
 	}
+}
+
+// rejectedSamples converts a count of rejected profiles to samples, which are the items of that signal.
+// A reply does not say which profiles it means, so the result is an estimate unless it means them all.
+func rejectedSamples(codec otlpwire.Codec, body []byte, rejectedProfiles int) int {
+	// The backend has just read this body. If it cannot be read here, it counts as one sample for each profile.
+	switch codec {
+	case otlpwire.Gzip:
+		if r, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
+			body, _ = io.ReadAll(r)
+		}
+	case otlpwire.Zstd:
+		body, _ = zstd.DecodeTo(nil, body)
+	default:
+	}
+	sent, err := new(pprofile.ProtoUnmarshaler).UnmarshalProfiles(body)
+	if err != nil {
+		return rejectedProfiles
+	}
+	profiles := max(sent.ProfileCount(), rejectedProfiles)
+	return max(1, int(int64(sent.SampleCount())*int64(rejectedProfiles)/int64(profiles)))
 }

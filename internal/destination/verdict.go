@@ -15,7 +15,7 @@ import (
 )
 
 // maxRetryAfter caps the pause that a backend can ask for, so that one wild reply cannot park a lane.
-const maxRetryAfter = time.Hour
+const maxRetryAfter = 10 * time.Minute
 
 // sizeError matches how servers say that a whole request is too large. It leaves out a bare
 // "too large", which is also said of headers, timestamps and traces, where splitting does not help.
@@ -67,13 +67,8 @@ func grpcVerdict(st *status.Status) reply.Verdict {
 	}
 	switch st.Code() {
 	case codes.Canceled, codes.DeadlineExceeded, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss,
-		codes.Unauthenticated, codes.Unimplemented, codes.NotFound:
+		codes.ResourceExhausted, codes.Unauthenticated, codes.Unimplemented, codes.NotFound:
 		return reply.Unavailable
-	case codes.ResourceExhausted:
-		if _, asked := retryInfo(st); asked {
-			return reply.Unavailable
-		}
-		return reply.Exhausted
 	case codes.InvalidArgument:
 		return reply.Invalid
 	default:
@@ -81,14 +76,14 @@ func grpcVerdict(st *status.Status) reply.Verdict {
 	}
 }
 
-// retryInfo returns the pause that st asks for, and whether it asks for a retry at all.
-func retryInfo(st *status.Status) (time.Duration, bool) {
+// retryDelay returns the pause that st asks for, or 0.
+func retryDelay(st *status.Status) time.Duration {
 	for _, detail := range st.Details() {
 		if info, ok := detail.(*errdetails.RetryInfo); ok {
-			return boundedPause(info.GetRetryDelay().AsDuration()), true
+			return boundedPause(info.GetRetryDelay().AsDuration())
 		}
 	}
-	return 0, false
+	return 0
 }
 
 func boundedPause(pause time.Duration) time.Duration { return min(max(pause, 0), maxRetryAfter) }

@@ -53,7 +53,7 @@ type wrappedDestination struct {
 // signalExporter is an exporter of one signal.
 type signalExporter struct {
 	component.Component
-	// prepare decodes a body, and returns the call that exports it. The call does not refer to the body.
+	// prepare decodes a body, and returns the call that exports it.
 	prepare func(body []byte) (func(context.Context) error, error)
 }
 
@@ -156,10 +156,10 @@ func (d *wrappedDestination) Send(ctx context.Context, req Request) reply.Outcom
 	}
 
 	if !running {
-		return refusal(reply.Unavailable, errNotRunning)
+		return refusal(reply.Unreachable, errNotRunning)
 	}
 	if d.abandoned.Load() >= maxAbandoned {
-		return refusal(reply.Unavailable, errors.New("earlier exports are still hanging"))
+		return refusal(reply.Unreachable, errors.New("earlier exports are still hanging"))
 	}
 	export, err := e.prepare(req.Body)
 	if err != nil {
@@ -170,7 +170,6 @@ func (d *wrappedDestination) Send(ctx context.Context, req Request) reply.Outcom
 	}
 	outcome := refusal(exporterVerdict(err), err)
 	outcome.RetryAfter = throttleDelay(err)
-	outcome.Remaining = remaining(req, err)
 	return outcome
 }
 

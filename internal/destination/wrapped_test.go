@@ -23,10 +23,7 @@ import (
 	"go.opentelemetry.io/collector/exporter/exporterhelper"
 	"go.opentelemetry.io/collector/exporter/otlpexporter"
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
-	"go.opentelemetry.io/collector/pdata/plog"
-	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/ptrace"
-	"go.opentelemetry.io/collector/pdata/testdata"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc/codes"
@@ -119,7 +116,7 @@ func TestWrappedStockVerdicts(t *testing.T) {
 		status.New(codes.InvalidArgument, ""):                                   {Verdict: reply.Invalid},
 		status.New(codes.Internal, ""):                                          {Verdict: reply.Failed},
 		status.New(codes.DeadlineExceeded, ""):                                  {Verdict: reply.TimedOut},
-		status.New(codes.ResourceExhausted, ""):                                 {Verdict: reply.Exhausted},
+		status.New(codes.ResourceExhausted, ""):                                 {Verdict: reply.Unavailable},
 		status.New(codes.ResourceExhausted, "received message larger than max"): {Verdict: reply.TooLarge},
 		withRetryInfo(t, codes.ResourceExhausted, 90*time.Second):               {Verdict: reply.Unavailable, RetryAfter: 90 * time.Second},
 	} {
@@ -208,82 +205,16 @@ func TestWrappedPanicIsContained(t *testing.T) {
 func TestWrappedExporterThatHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wake := make(chan struct{})
-		d := startFake(t, testSettings(), nil, func(_ context.Context, td ptrace.Traces) error {
+		d := startFake(t, testSettings(), nil, func(context.Context, ptrace.Traces) error {
 			<-wake
-			assert.Equal(t, sample(otlpwire.Traces), otlpwire.EncodeTraces(td).Bytes, "the data outlives the body")
 			return nil
 		})
 		for range maxAbandoned {
-			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-			req := Request{Signal: otlpwire.Traces, Body: sample(otlpwire.Traces)}
-			assert.Equal(t, reply.TimedOut, d.Send(ctx, req).Verdict)
-			clear(req.Body)
-			cancel()
+			assert.Equal(t, reply.TimedOut, sendWithin(t, d, time.Second, nil).Verdict)
 		}
-		assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
+		assert.Equal(t, reply.Unreachable, send(t, d, nil).Verdict)
 		close(wake)
 		synctest.Wait()
 		assert.Equal(t, reply.Outcome{}, send(t, d, nil))
 	})
-}
-
-func TestWrappedReportsTheFailedPart(t *testing.T) {
-	d := startFake(t, testSettings(), nil, func(_ context.Context, td ptrace.Traces) error {
-		td.ResourceSpans().At(0).ScopeSpans().At(0).Spans().RemoveIf(func(s ptrace.Span) bool { return s.Name() == "operationA" })
-		return consumererror.NewTraces(errors.New("busy"), td)
-	})
-	assert.Equal(t, reply.Outcome{
-		Verdict: reply.Unavailable, Reason: "fake: busy", Remaining: []otlpwire.Range{{Lo: 1, Hi: 2}, {Lo: 3, Hi: 4}},
-	}, send(t, d, nil))
-}
-
-func TestRemaining(t *testing.T) {
-	// Each argument is a resource: its name, then one letter for each record.
-	logs := func(resources ...string) plog.Logs {
-		ld := plog.NewLogs()
-		for _, r := range resources {
-			resource := ld.ResourceLogs().AppendEmpty()
-			resource.Resource().Attributes().PutStr("name", r[:1])
-			records := resource.ScopeLogs().AppendEmpty().LogRecords()
-			for _, body := range r[1:] {
-				records.AppendEmpty().Body().SetStr(string(body))
-			}
-		}
-		return ld
-	}
-	busy := errors.New("busy")
-	failed := func(resources ...string) error { return consumererror.NewLogs(busy, logs(resources...)) }
-	req := Request{Signal: otlpwire.Logs, Body: otlpwire.EncodeLogs(logs("Aabb", "Babc")).Bytes}
-	for name, c := range map[string]struct {
-		err  error
-		want []otlpwire.Range
-	}{
-		"by resource":       {failed("Ba"), []otlpwire.Range{{Lo: 3, Hi: 4}}},
-		"reordered":         {failed("Bca", "Abb"), []otlpwire.Range{{Lo: 1, Hi: 4}, {Lo: 5, Hi: 6}}},
-		"one of two equals": {fmt.Errorf("wrapped: %w", failed("Ab")), []otlpwire.Range{{Lo: 1, Hi: 2}}},
-		"everything":        {failed("Aabb", "Babc"), nil},
-		"nothing":           {failed(), nil},
-		"a changed item":    {failed("Aaz"), nil},
-		"another resource":  {failed("Ca"), nil},
-		"too many equals":   {failed("Aaa"), nil},
-		"joined":            {errors.Join(failed("Aa"), busy), nil},
-		"another signal":    {consumererror.NewTraces(busy, testdata.GenerateTraces(1)), nil},
-		"no data":           {consumererror.NewLogs(busy, plog.Logs{}), nil},
-	} {
-		assert.Equal(t, c.want, remaining(req, c.err), name)
-	}
-}
-
-func TestRemainingAgreesWithSliceOnEveryKindOfMetric(t *testing.T) {
-	req := Request{Signal: otlpwire.Metrics, Body: sample(otlpwire.Metrics)}
-	items, err := otlpwire.Count(req.Signal, req.Body)
-	require.NoError(t, err)
-	for i := range items {
-		item := otlpwire.Range{Lo: i, Hi: i + 1}
-		body, err := otlpwire.Slice(req.Signal, req.Body, item)
-		require.NoError(t, err)
-		part, err := new(pmetric.ProtoUnmarshaler).UnmarshalMetrics(body)
-		require.NoError(t, err)
-		assert.Equal(t, []otlpwire.Range{item}, remaining(req, consumererror.NewMetrics(errors.New("busy"), part)))
-	}
 }
