@@ -62,13 +62,15 @@ func drainCold(t *testing.T, size int64) coldDrain {
 	return d
 }
 
-func TestTenfoldBacklogFromColdCache(t *testing.T) {
+func TestBacklogFromColdCacheArrivesOnce(t *testing.T) {
 	parallel(t)
+	drainCold(t, 5*miB)
+}
+
+func TestTenfoldBacklogFromColdCache(t *testing.T) {
+	needFull(t)
 	size := sized(miB/2, giB)
 	small, large := drainCold(t, size), drainCold(t, 10*size)
-	if !*full {
-		return // too little data for the figures to mean anything
-	}
 	assert.LessOrEqual(t, float64(large.PeakRSS), 1.1*float64(small.PeakRSS), "peak RSS")
 	assert.Less(t, large.start, 2*time.Second)
 	assert.GreaterOrEqual(t, large.rate, 0.85*small.rate, "drain rate, with room for noise")

@@ -66,8 +66,10 @@ func TestDataArrivesEqual(t *testing.T) {
 	}
 }
 
-// Not parallel: a backend starved of CPU lags, and then a spill is right.
+// This needs a quiet machine: a backend starved of CPU lags, and then a spill is right.
+// The engine's tests check the same on a fake clock.
 func TestHealthyBackendCausesNoSegmentWrite(t *testing.T) {
+	needFull(t)
 	r := newRig(t, setup{backend: backend.Config{Cheap: true}})
 	r.up()
 	r.start()

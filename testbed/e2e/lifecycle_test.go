@@ -15,13 +15,18 @@ func TestSIGTERMWithFailingBackend(t *testing.T) {
 	needSignals(t)
 	parallel(t)
 	// "A moment" is long enough for a loaded machine, and far below the 30 s that an attempt may take.
-	drainTimeout, moment := sized(time.Second, 5*time.Second), 8*time.Second
+	moment := 8 * time.Second
 	if *full {
 		moment = time.Second
 	}
 	for _, c := range []condition{down, refusing, hanging, resetting} {
 		t.Run(c.name, func(t *testing.T) {
 			parallel(t)
+			// A backend that fails is not waited for. One that hangs gets drain_timeout, here more than the default.
+			drainTimeout, wait := time.Minute, time.Duration(0)
+			if c.name == hanging.name {
+				drainTimeout, wait = 6*time.Second, 6*time.Second
+			}
 			r := newRig(t, setup{carrier: settings{"queue::drain_timeout": drainTimeout.String()}})
 			c.enter(r)
 			r.start()
@@ -33,7 +38,8 @@ func TestSIGTERMWithFailingBackend(t *testing.T) {
 			r.stop()
 			took := time.Since(began)
 			t.Logf("exited after %v", took.Round(time.Millisecond))
-			assert.Less(t, took, drainTimeout+moment)
+			assert.GreaterOrEqual(t, took, wait)
+			assert.Less(t, took, wait+moment)
 
 			r.up()
 			r.start()
