@@ -58,7 +58,7 @@ test: $(COLLECTOR) $(CTL) check-examples test-backends-quick test-otel
 
 SEEDS ?= 100000
 simulate:
-	go test ./internal/engine -count=1 -timeout=0 -run '^TestSimulation$$' -seeds $(SEEDS)
+	GOGC=800 go test ./internal/engine -count=1 -timeout=0 -run '^TestSimulation$$' -seeds $(SEEDS)
 
 FUZZTIME ?= 1m
 fuzz:

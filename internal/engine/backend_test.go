@@ -30,6 +30,7 @@ type backend struct {
 	mu           sync.Mutex
 	items        []item
 	arrivals     []int // ids, at their first delivery
+	deliveries   []delivered
 	behaviour    behaviour
 	requests     int
 	inFlight     map[otlpwire.Signal]int
@@ -37,9 +38,17 @@ type backend struct {
 }
 
 type request struct {
-	lane laneID
-	ids  []int
-	size int
+	lane           laneID
+	ids            []int
+	size, wireSize int
+	// store has the backend keep an item at once, whatever it goes on to answer.
+	store func(id int)
+}
+
+// delivered is a request that the engine was told had been taken.
+type delivered struct {
+	request
+	at time.Time
 }
 
 // behaviour answers a request after a delay. A nil one takes everything at once.
@@ -60,6 +69,16 @@ var (
 )
 
 func slow(delay time.Duration) behaviour { return always(reply.Delivered, delay) }
+
+// late stores a request at once, and answers after a delay, which the engine may not wait out.
+func late(delay time.Duration) behaviour {
+	return func(req request) (reply.Outcome, time.Duration) {
+		for _, id := range req.ids {
+			req.store(id)
+		}
+		return reply.Outcome{}, delay
+	}
+}
 
 // only applies a behaviour to the requests that match, and takes the others.
 func only(match func(request) bool, b behaviour) behaviour {
@@ -103,10 +122,24 @@ func (l *link) Compression() (wire, stored otlpwire.Compression) { return l.wire
 func (l *link) Send(ctx context.Context, sent destination.Request) reply.Outcome {
 	body, err := inflate(l.wire.Codec, sent.Body)
 	assert.NoError(l.t, err)
-	req := request{laneID{sent.Signal, strings.Join(sent.Metadata[tenantKey], ",")}, decode(sent.Signal, body), len(body)}
+	req := request{
+		lane: laneID{sent.Signal, strings.Join(sent.Metadata[tenantKey], ",")},
+		ids:  decode(sent.Signal, body), size: len(body), wireSize: len(sent.Body),
+	}
+	var stored []int
+	req.store = func(id int) { stored = append(stored, id) }
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.cut {
+		return reply.Outcome{Verdict: reply.Unavailable}
+	}
+	for _, id := range req.ids {
+		if id >= len(l.items) || l.items[id].lane != req.lane {
+			assert.Fail(l.t, "an item arrived damaged or in the wrong lane", "id %d in %v", id, req.lane)
+			return reply.Outcome{}
+		}
+	}
 	if l.inFlight == nil {
 		l.inFlight = map[otlpwire.Signal]int{}
 	}
@@ -117,6 +150,7 @@ func (l *link) Send(ctx context.Context, sent destination.Request) reply.Outcome
 	if l.behaviour != nil {
 		outcome, delay = l.behaviour(req)
 	}
+	l.take(stored)
 	l.mu.Unlock()
 	// Two timers of no length at once crash the race detector in a bubble: https://go.dev/issue/78156.
 	if delay > 0 {
@@ -129,21 +163,30 @@ func (l *link) Send(ctx context.Context, sent destination.Request) reply.Outcome
 	l.mu.Lock()
 	l.inFlight[sent.Signal]--
 	if l.cut {
-		return reply.Outcome{Verdict: reply.Unavailable}
+		outcome = reply.Outcome{Verdict: reply.Unavailable}
 	}
-	for i, id := range req.ids {
-		if id >= len(l.items) || l.items[id].lane != req.lane {
-			assert.Fail(l.t, "an item arrived damaged or in the wrong lane", "id %d in %v", id, req.lane)
-			break
+	if outcome.Verdict != reply.Delivered {
+		for _, id := range stored {
+			l.items[id].mayRepeat++
 		}
-		left := slices.ContainsFunc(outcome.Remaining, func(r otlpwire.Range) bool { return r.Lo <= i && i < r.Hi })
-		if outcome.Verdict == reply.Delivered || len(outcome.Remaining) > 0 && !left {
-			if l.items[id].delivered++; l.items[id].delivered == 1 {
-				l.arrivals = append(l.arrivals, id)
-			}
-		}
+		return outcome
 	}
+	if stored == nil {
+		l.take(req.ids)
+	}
+	l.deliveries = append(l.deliveries, delivered{req, time.Now()})
 	return outcome
+}
+
+// take enters items in the ledger as arrived. The caller holds the lock.
+func (b *backend) take(ids []int) {
+	for _, id := range ids {
+		b.items[id].lastArrivedAt = time.Now()
+		if b.items[id].delivered++; b.items[id].delivered == 1 {
+			b.items[id].arrivedAt = time.Now()
+			b.arrivals = append(b.arrivals, id)
+		}
+	}
 }
 
 var zstdReader, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
@@ -176,15 +219,25 @@ func nesting(signal otlpwire.Signal) []protowire.Number {
 	return []protowire.Number{1, 2, 2}
 }
 
-func encode(signal otlpwire.Signal, parts [][]byte) []byte {
-	for _, field := range slices.Backward(nesting(signal)) {
-		b := make([]byte, 0, len(parts)*(len(parts[0])+8))
-		for _, part := range parts {
-			b = protowire.AppendBytes(protowire.AppendTag(b, field, protowire.BytesType), part)
-		}
-		parts = [][]byte{b}
+// encode makes a request of one part, in one pass.
+func encode(signal otlpwire.Signal, items [][]byte) []byte {
+	fields := nesting(signal)
+	inner := len(fields) - 1
+	sizes := make([]int, inner) // of what each enclosing field holds
+	for _, body := range items {
+		sizes[inner-1] += 1 + protowire.SizeBytes(len(body))
 	}
-	return parts[0]
+	for i := inner - 1; i > 0; i-- {
+		sizes[i-1] = 1 + protowire.SizeBytes(sizes[i])
+	}
+	b := make([]byte, 0, 1+protowire.SizeBytes(sizes[0]))
+	for i, size := range sizes {
+		b = protowire.AppendVarint(protowire.AppendTag(b, fields[i], protowire.BytesType), uint64(size))
+	}
+	for _, body := range items {
+		b = protowire.AppendBytes(protowire.AppendTag(b, fields[inner], protowire.BytesType), body)
+	}
+	return b
 }
 
 func decode(signal otlpwire.Signal, payload []byte) (ids []int) {

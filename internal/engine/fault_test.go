@@ -200,7 +200,7 @@ func TestUnusableDiskWithHealthyBackend(t *testing.T) {
 					r.puts.Wait()
 					r.pass(5 * time.Second)
 					r.fill(logsLane, mib) // queued again, with no restart
-					assert.True(r, r.logged("The disk is failing") > 0 || name == "full", "draining a full disk makes room")
+					assert.Equal(r, name != "full", r.logged("The disk is failing") > 0, "a full disk that drains makes its own room")
 					r.pass(2 * time.Second)
 					r.crash(r.fs.Kill)
 					r.open()

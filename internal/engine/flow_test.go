@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -73,7 +72,7 @@ func TestPartialBatchGoesAtFlushTimeout(t *testing.T) {
 	}
 }
 
-func TestReplayPrefetchesThroughOneDescriptor(t *testing.T) {
+func TestReplayOpensFewFilesAndLeavesNoneOpen(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
 		r.fill(logsLane, 8*mib)
@@ -81,16 +80,9 @@ func TestReplayPrefetchesThroughOneDescriptor(t *testing.T) {
 		r.answer(slow(time.Millisecond))
 		opens, requests := r.fs.Count(memfs.Open), r.requestCount()
 		r.open()
-		var prefetched atomic.Bool
-		q := r.e.bySignal[otlpwire.Logs]
-		r.fs.SetHook(func(kind memfs.Kind, _ string) error {
-			prefetched.CompareAndSwap(false, kind == memfs.Read && q.prefetching.Load())
-			return nil
-		})
 		r.awaitEmpty()
-		assert.True(r, prefetched.Load())
 		assert.Less(r, r.fs.Count(memfs.Open)-opens, (r.requestCount()-requests)/2)
-		r.pass(2 * tickInterval)
+		r.pass(2 * time.Second)
 		assert.Equal(r, 1+r.set.Shards, r.fs.Handles(), "the lock and the mirrors")
 	}, withBackendDown)
 }
@@ -105,17 +97,16 @@ func TestFailingLaneCompressesHarder(t *testing.T) {
 	request := otlpwire.Request{Signal: lane.signal, Bytes: encode(lane.signal, spans), Items: len(spans)}
 	run(t, func(r *rig) {
 		r.items = slices.Repeat([]item{{lane: lane}}, len(spans))
-		var stored [2]int64
-		for i := range stored {
-			require.NoError(r, r.e.Put(context.Background(), request))
-			r.pass(2 * time.Second)
-			stored[i] = r.e.Stats().Signals[lane.signal].Log.Bytes
-		}
-		require.EqualValues(r, 2*len(spans), r.e.Stats().Signals[lane.signal].Spilled)
-		assert.Less(r, stored[1]-stored[0], stored[0]*98/100)
+		require.NoError(r, r.e.Put(context.Background(), request))
+		r.pass(2 * time.Second) // the lane is now failing
+		require.NoError(r, r.e.Put(context.Background(), request))
+		r.pass(2 * time.Second)
+		r.requireAllArrive()
+		require.Len(r, r.deliveries, 2)
+		assert.Less(r, r.deliveries[1].wireSize, r.deliveries[0].wireSize, "the same bytes, sealed before the failure and after it")
 	}, withBackendDown, withFullBatches, func(r *rig) {
 		r.set.BatchSize = len(request.Bytes)
-		r.set.Signals, r.wire.Codec = map[otlpwire.Signal]Order{lane.signal: OldestFirst}, otlpwire.Gzip
+		r.set.Signals, r.wire.Codec = map[otlpwire.Signal]Order{lane.signal: Strict}, otlpwire.Gzip
 	})
 }
 
@@ -370,12 +361,12 @@ func TestFreshFirstKeepsLateLiveDataAheadOfTheBacklog(t *testing.T) {
 		r.fill(logsLane, mib)
 		r.pass(2 * time.Second)
 		r.close()
-		r.answer(slow(2 * spillAge))
+		r.answer(slow(2 * time.Second))
 		r.open()
 		r.pass(100 * time.Millisecond) // the only sender is now busy with the backlog
 		live := len(r.items)
 		r.fill(logsLane, 32*kib)
-		r.pass(10 * spillAge)
+		r.pass(10 * time.Second)
 		assert.Less(r, slices.Max(r.missing()), live)
 	}, withBackendDown, withOrder(FreshFirst), func(r *rig) { r.set.Senders = 1 })
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
@@ -48,7 +49,7 @@ func TestLossInEveryScrapeIsNotLoggedEachTime(t *testing.T) {
 			r.fill(logsLane, 4*kib)
 			r.pass(time.Minute)
 		}
-		r.pass(adviceInterval)
+		r.pass(time.Hour)
 		ends := r.logs.FilterMessageSnippet("No more data").All()
 		require.Len(r, ends, 2)
 		assert.EqualValues(r, 1, ends[0].ContextMap()["rejected_items"])
@@ -61,7 +62,8 @@ func TestDamageFoundAtStartIsInTheLoggedTotal(t *testing.T) {
 	run(t, func(r *rig) {
 		r.fill(logsLane, 8*kib)
 		r.crash(r.fs.Kill)
-		r.fs.Flip(r.files(".mirror")[0], 14*kib, 1) // within the first record
+		mirror := r.files(".mirror")[0]
+		r.fs.Flip(mirror, int64(bytes.Index(r.fs.Bytes(mirror), itemBody(0, 500))), 1)
 		r.open()
 		r.pass(10 * time.Second)
 		ends := r.logs.FilterMessageSnippet("No more data").All()

@@ -86,11 +86,12 @@ func TestBlockedCallersKeepMoving(t *testing.T) {
 		r.answer(slow(100 * time.Millisecond))
 		var callers sync.WaitGroup
 		var passed, failed atomic.Int64
-		for range 300 {
+		for caller := range uint64(300) {
 			callers.Go(func() {
+				random := rand.New(rand.NewPCG(caller, 0))
 				for range 10 {
-					ctx, cancel := context.WithTimeout(context.Background(), rand.N(400*time.Millisecond))
-					if r.putWith(ctx, r.e, logsLane, 1+rand.N(16), 500) == nil {
+					ctx, cancel := context.WithTimeout(context.Background(), time.Duration(random.Int64N(int64(400*time.Millisecond))))
+					if r.putWith(ctx, r.e, logsLane, 1+random.IntN(16), 500) == nil {
 						passed.Add(1)
 					} else {
 						failed.Add(1)
@@ -171,7 +172,7 @@ func TestSpillsThatOverlapStayUnderTheDiskLimit(t *testing.T) {
 	run(t, func(r *rig) {
 		r.answer(hung)
 		resume := r.fs.Hang(memfs.Mkdir) // each lane's first spill waits for the others to begin
-		for i := range diskWorkers {
+		for i := range 16 {
 			require.NoError(r, r.put(tenant(fmt.Sprint(i)), 30, 500))
 		}
 		r.pass(1500 * time.Millisecond)

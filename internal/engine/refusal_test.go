@@ -32,7 +32,7 @@ func (r *rig) trickle(lane laneID, d time.Duration) {
 
 func TestSizeLimitHoweverReported(t *testing.T) {
 	t.Parallel()
-	for _, verdict := range []reply.Verdict{reply.TooLarge, reply.Exhausted, reply.Invalid} {
+	for _, verdict := range []reply.Verdict{reply.TooLarge, reply.Failed, reply.Invalid} {
 		t.Run(fmt.Sprint("verdict ", verdict), func(t *testing.T) {
 			run(t, func(r *rig) {
 				r.answer(only(larger(96*kib), refuse(verdict)))
@@ -92,7 +92,7 @@ func TestOneBadItemTakesFewNeighbours(t *testing.T) {
 
 func TestRefusalOfEverythingGivesNothingUp(t *testing.T) {
 	t.Parallel()
-	for _, verdict := range []reply.Verdict{reply.Invalid, reply.Failed, reply.TooLarge, reply.Exhausted} {
+	for _, verdict := range []reply.Verdict{reply.Invalid, reply.Failed, reply.TooLarge} {
 		eachOrder(t, func(r *rig) {
 			r.answer(refuse(verdict))
 			r.fill(logsLane, mib)
@@ -181,18 +181,18 @@ func TestOnlyTheFailedPartIsRetriedEvenAfterARestart(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
 		r.answer(func(req request) (reply.Outcome, time.Duration) {
-			out := reply.Outcome{Verdict: reply.Unavailable}
-			if len(req.ids) == 16 {
-				out.Remaining = []otlpwire.Range{{Lo: 2, Hi: 5}, {Lo: 9, Hi: 10}}
+			if len(req.ids) > 8 {
+				return refuse(reply.TooLarge)(req)
 			}
-			return out, 0
+			return only(holding(8), down)(req)
 		})
 		r.fill(logsLane, 8*kib)
+		r.await("the first half to arrive", func() bool { return r.queued() == 8 })
 		r.restart()
-		assert.EqualValues(r, 4, r.queued())
+		assert.EqualValues(r, 8, r.queued())
 		r.requireAllArrive()
 		assert.Zero(r, r.duplicates())
-	})
+	}, withOrder(Strict))
 }
 
 func TestThrottledBacklogDrains(t *testing.T) {

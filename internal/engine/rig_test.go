@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"google.golang.org/grpc/peer"
 
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
@@ -34,6 +35,8 @@ const (
 
 	testFolder = "/queue/carrier"
 	tenantKey  = "x-tenant"
+
+	laneLimit = 4096 // of each signal, as the docs state
 )
 
 // rig is an engine on a fake clock and a fake disk, with a ledger of every item.
@@ -51,9 +54,14 @@ type rig struct {
 
 // item is a ledger line. Its id is its index.
 type item struct {
-	lane      laneID
-	ackedAt   time.Time // zero unless acknowledged
-	delivered int
+	lane                     laneID
+	request                  int // the id of its first item
+	size                     int
+	ackedAt                  time.Time // zero unless acknowledged
+	nextID                   int       // of the first item that was put after the acknowledgement
+	arrivedAt, lastArrivedAt time.Time
+	delivered                int
+	mayRepeat                int // how many deliveries beyond the first the promises excuse
 }
 
 type laneID struct {
@@ -156,23 +164,18 @@ func (r *rig) put(lane laneID, items, size int) error {
 func (r *rig) putWith(ctx context.Context, e *Engine, lane laneID, items, size int) error {
 	r.mu.Lock()
 	first, link := len(r.items), r.link
-	r.items = append(r.items, slices.Repeat([]item{{lane: lane}}, items)...)
+	r.items = append(r.items, slices.Repeat([]item{{lane: lane, request: first, size: size}}, items)...)
 	r.mu.Unlock()
 
-	noise := rand.NewPCG(uint64(first), 0) // incompressible, so that sizes on disk are predictable
 	bodies := make([][]byte, items)
 	for i := range bodies {
-		// No message starts with a zero, so compression leaves these bytes in order.
-		b := binary.BigEndian.AppendUint64(make([]byte, 0, size+8), uint64(first+i))
-		for len(b) < size {
-			b = binary.LittleEndian.AppendUint64(b, noise.Uint64())
-		}
-		bodies[i] = b
+		bodies[i] = itemBody(first+i, size)
 	}
 	if lane.tenant != "" {
 		metadata := client.NewMetadata(map[string][]string{tenantKey: {lane.tenant}, "authorization": {"marker-token"}})
 		ctx = client.NewContext(ctx, client.Info{Metadata: metadata})
 	}
+	ctx = peer.NewContext(ctx, &peer.Peer{}) // a client on the network, which can try again
 	payload := encode(lane.signal, bodies)
 	err := e.Put(ctx, otlpwire.Request{Signal: lane.signal, Bytes: payload, Items: items})
 	clear(payload) // the engine must not have kept it
@@ -180,9 +183,21 @@ func (r *rig) putWith(ctx context.Context, e *Engine, lane laneID, items, size i
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i := first; err == nil && !link.cut && i < first+items; i++ {
-		r.items[i].ackedAt = time.Now()
+		r.items[i].ackedAt, r.items[i].nextID = time.Now(), len(r.items)
 	}
 	return err
+}
+
+// itemBody is an id and then noise, which does not compress, so that sizes on disk are predictable.
+// No message starts with a zero, so compression leaves these bytes in order.
+func itemBody(id, size int) []byte {
+	var noise rand.PCG
+	noise.Seed(uint64(id), 0)
+	b := binary.BigEndian.AppendUint64(make([]byte, 0, size+8), uint64(id))
+	for len(b) < size {
+		b = binary.LittleEndian.AppendUint64(b, noise.Uint64())
+	}
+	return b
 }
 
 // fill puts about the given bytes in requests of 4 KiB, all of which must be accepted.
@@ -214,12 +229,12 @@ func (r *rig) pass(d time.Duration) {
 
 // stats returns a snapshot, once it has checked the accounting promise on it.
 func (r *rig) stats() Stats {
-	r.Helper()
 	stats := r.e.Stats()
 	for signal, s := range stats.Signals {
 		out := s.Delivered + s.Ring.Items + s.Log.Items + s.DeadLettered + s.dropped()
-		require.Equal(r, s.Accepted+s.Recovered, out, "%s: %+v", signal, s)
-		require.GreaterOrEqual(r, min(s.Ring.Items, s.Ring.Bytes, s.Log.Items), int64(0))
+		if s.Accepted+s.Recovered != out || min(s.Ring.Items, s.Ring.Bytes, s.Log.Items) < 0 {
+			r.Fatalf("the books of %s do not add up: %+v", signal, s)
+		}
 	}
 	return stats
 }
@@ -248,7 +263,6 @@ func (r *rig) totals() Totals {
 }
 
 func (r *rig) queued() (items int64) {
-	r.Helper()
 	for _, s := range r.stats().Signals {
 		items += s.Ring.Items + s.Log.Items
 	}
@@ -301,19 +315,22 @@ func (r *rig) requireAllArrive() {
 	require.Empty(r, r.missing())
 }
 
-// requireInOrder checks that acknowledged items first arrived in the order of their ids, lane by lane.
+// requireInOrder checks that no item first arrived behind one of its lane that was put after its acknowledgement,
+// or that followed it in the same request.
 func (r *rig) requireInOrder() {
 	r.Helper()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	last := map[laneID]int{}
+	newest := map[laneID]int{}
 	for _, id := range r.arrivals {
-		if it := r.items[id]; !it.ackedAt.IsZero() {
-			if id < last[it.lane] {
-				require.FailNow(r, "out of order", "item %d came after %d", id, last[it.lane])
-			}
-			last[it.lane] = id
+		it := r.items[id]
+		if it.ackedAt.IsZero() {
+			continue
 		}
+		if ahead := newest[it.lane]; ahead >= it.nextID || ahead > id && r.items[ahead].request == it.request {
+			require.FailNow(r, "out of order", "item %d came after %d", id, ahead)
+		}
+		newest[it.lane] = max(newest[it.lane], id)
 	}
 }
 

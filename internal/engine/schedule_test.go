@@ -10,7 +10,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
-// paused asks for so long a pause that only a touch makes the lane step.
+// paused asks for so long a pause that no backoff wakes the lane during a test.
 func paused(request) (reply.Outcome, time.Duration) {
 	return reply.Outcome{Verdict: reply.Unavailable, RetryAfter: 10 * time.Minute}, time.Millisecond
 }
@@ -30,7 +30,7 @@ func TestPausedLaneSavesWhatADeletedMirrorHeld(t *testing.T) {
 		r.answer(paused)
 		r.lull(logsLane, 16*kib)
 		r.fs.RemoveAll("/queue")
-		r.pass(2 * tickInterval)
+		r.pass(2 * time.Second)
 		r.crash(r.fs.Kill)
 		r.open()
 		r.answer(nil)

@@ -33,7 +33,7 @@ func TestSimulation(t *testing.T) {
 			for seed := first; seed < min(first+group, *firstSeed+*seeds); seed++ {
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 					t.Parallel()
-					s := &simulation{random: rand.New(rand.NewPCG(uint64(seed), 1)), excused: map[int]bool{}}
+					s := &simulation{random: rand.New(rand.NewPCG(uint64(seed), 1))}
 					run(t, func(*rig) { s.run() }, s.setUp)
 				})
 			}
@@ -41,31 +41,27 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-// simulation adds to the ledger what the promises excuse.
+// simulation drives a rig at random. Its oracle holds the outcome against the promises.
 type simulation struct {
-	*rig
+	oracle
 	random *rand.Rand
 	lanes  []laneID
 
 	refusals   bool // the backend may blame the data
 	diskFaults bool
-	healDisk   func() // nil while the disk is well
-	faulted    bool   // since the last power loss
-	syncFailed bool   // the kernel may then have dropped what was written before
+	fault      *diskFault // the latest
+	healDisk   func()     // nil while the disk is well
 
-	excused    map[int]bool // items that a power loss may have taken
-	duplicates bool
-	ordered    bool
-	diskLimit  int64 // the highest so far
-	steps      []string
+	diskLimit int64 // the highest so far
+	steps     []string
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func (s *simulation) setUp(r *rig) {
 	s.rig, r.fs = r, memfs.New(s.random.Uint64())
+	r.fs.SetHook(s.watchSpills)
 	s.refusals, s.diskFaults = s.random.IntN(3) == 0, s.random.IntN(2) == 0
-	s.ordered = !s.refusals && !s.diskFaults
 
 	r.set.Durability = pick(s.random, Crash, Crash, Power, Memory)
 	r.set.Policy = pick(s.random, Blocking, Reject, Overwrite)
@@ -109,7 +105,9 @@ func (s *simulation) run() {
 	for range 40 {
 		pick(s.random, s.putSome, s.putSome, s.putSome, s.wait, s.wait, s.changeBackend, s.changeDisk, s.interrupt)()
 		s.stats()
-		require.LessOrEqual(s, s.fs.Peak(), s.diskLimit)
+		if peak := s.fs.Peak(); peak > s.diskLimit {
+			s.Fatalf("the queue took %d bytes of disk, and may take %d", peak, s.diskLimit)
+		}
 	}
 	s.heal()
 	s.answer(nil)
@@ -133,7 +131,7 @@ func (s *simulation) putSome() {
 	}
 	for range requests {
 		// Order is only defined between calls that do not overlap, and a hung disk can keep a call.
-		if patience := pick(s.random, 5*time.Millisecond, 10*time.Second); s.ordered && lane.signal == otlpwire.Metrics {
+		if patience := pick(s.random, 5*time.Millisecond, 10*time.Second); !s.diskFaults && lane.signal == otlpwire.Metrics {
 			put(patience)
 		} else {
 			s.puts.Go(func() { put(patience) })
@@ -150,17 +148,15 @@ func (s *simulation) wait() {
 func (s *simulation) changeBackend() {
 	dice := rand.New(rand.NewPCG(s.random.Uint64(), 2)) // behaviours run under the backend's lock
 	either := func(b behaviour) behaviour { return only(func(request) bool { return dice.IntN(3) == 0 }, b) }
-	partly := func(req request) (reply.Outcome, time.Duration) {
-		return reply.Outcome{Verdict: reply.Unavailable, Remaining: []otlpwire.Range{{Lo: len(req.ids) / 2, Hi: len(req.ids)}}}, 0
-	}
 	choices := []behaviour{
-		nil, slow(300 * time.Millisecond), down, down, hung, either(down), either(partly), only(in(pick(s.random, s.lanes...)), down),
+		nil, slow(300 * time.Millisecond), late(300 * time.Millisecond), either(late(time.Hour)), hung,
+		down, refuse(reply.Unreachable), either(down), only(in(pick(s.random, s.lanes...)), down),
 	}
 	if s.refusals {
 		bad := func(req request) bool { return slices.ContainsFunc(req.ids, func(id int) bool { return id%97 == 0 }) }
 		choices = append(choices,
 			refuse(reply.Invalid), only(bad, refuse(reply.Invalid)), only(bad, refuse(reply.Failed)),
-			only(larger(kib), refuse(reply.TooLarge)), either(refuse(reply.Exhausted)))
+			only(larger(kib), refuse(reply.TooLarge)), either(refuse(reply.Failed)))
 	}
 	choice := s.random.IntN(len(choices))
 	s.note("backend %d", choice)
@@ -172,6 +168,8 @@ func (s *simulation) heal() {
 		s.note("heal")
 		s.healDisk()
 		s.healDisk = nil
+		s.fault.until = time.Now()
+		s.fs.SetHook(s.watchSpills)
 	}
 }
 
@@ -180,31 +178,28 @@ func (s *simulation) changeDisk() {
 		s.heal()
 		return
 	}
-	s.duplicates = true // a write that failed, or was never noted, can turn up again
 	fs, fault := s.fs, s.random.IntN(5)
 	kind := pick(s.random, memfs.Write, memfs.Sync, memfs.SyncDir, memfs.Create, memfs.Open, memfs.Remove, memfs.Read)
 	s.note("disk %d %s", fault, kind)
-	s.faulted, s.syncFailed = true, s.syncFailed || fault == 0 || fault == 2 || fault == 1 && kind == memfs.Sync
-	s.healDisk = func() {
-		fs.SetHook(nil)
-		fs.SetCapacity(1 << 40)
-	}
+	s.fault = &diskFault{from: time.Now()}
+	s.faults = append(s.faults, s.fault)
+	s.healDisk = func() { fs.SetCapacity(1 << 40) }
 	switch fault {
 	case 0:
-		fs.SetHook(memfs.Fail(syscall.EIO))
+		fs.SetHook(s.fault.watch(memfs.Fail(syscall.EIO)))
 	case 1:
-		fs.SetHook(memfs.Fail(syscall.EIO, kind))
+		fs.SetHook(s.fault.watch(memfs.Fail(syscall.EIO, kind)))
 	case 2:
 		var mu sync.Mutex
 		dice := rand.New(rand.NewPCG(s.random.Uint64(), 3))
-		fs.SetHook(func(kind memfs.Kind, _ string) error {
+		fs.SetHook(s.fault.watch(func(kind memfs.Kind, _ string) error {
 			mu.Lock()
 			defer mu.Unlock()
 			if kind != memfs.Read && dice.IntN(8) == 0 { // a block that keeps failing to read is damage
 				return syscall.EIO
 			}
 			return nil
-		})
+		}))
 	case 3:
 		fs.SetCapacity(fs.Footprint() + int64(s.random.IntN(32*kib)))
 	case 4:
@@ -219,25 +214,18 @@ func (s *simulation) interrupt() {
 		return
 	}
 	s.note("interrupt %d", how)
+	e, exact := s.e, false
 	switch how {
 	case 0:
 		s.heal()
-		e := s.e
 		s.close()
-		// With no room to spill it, a batch that was delivered in part stays whole in the mirror.
-		s.duplicates = s.duplicates || e.anyLane(func(l *lane) bool {
-			return l.log.noRoom && slices.ContainsFunc(l.held, func(b *batch) bool { return len(b.settled) > 0 })
-		})
+		exact = !s.afterShutdown(e.Stats())
 	case 1:
-		s.duplicates = true
 		s.crash(s.fs.Kill)
-		s.excuse(func(item) bool { return s.syncFailed })
+		s.afterKill(e.Stats())
 	case 2:
-		s.duplicates = true
-		safe := time.Now().Add(-2 * time.Second)
 		s.crash(s.fs.PowerLoss)
-		s.excuse(func(it item) bool { return s.faulted || it.ackedAt.After(safe) })
-		s.faulted, s.syncFailed = false, false
+		s.afterPowerLoss(e.Stats())
 		s.diskLimit += s.fs.Footprint() / 4 // deleted segments can come back
 	}
 	s.heal()
@@ -245,49 +233,47 @@ func (s *simulation) interrupt() {
 	if s.random.IntN(2) == 0 {
 		s.reconfigure()
 	}
+	s.fs.SetHook(s.watchSpills)
 	s.open()
-}
-
-// excuse marks items that Crash does not promise to keep. Power keeps them all.
-func (s *simulation) excuse(match func(item) bool) {
-	for id, it := range s.items {
-		if s.set.Durability == Crash && match(it) {
-			s.excused[id] = true
+	if exact {
+		for signal, now := range s.stats().Signals {
+			left := e.Stats().Signals[signal]
+			require.Equal(s, left.Ring.Items+left.Log.Items, now.Recovered, "a clean restart finds what was left, and no more")
 		}
 	}
 }
 
-// judge holds the ledger against the engine's own account.
+// judge holds the ledger against the promises and the engine's own account, once the queue is empty.
 func (s *simulation) judge() {
+	s.requireRepeatsExcused()
 	dead, totals := s.deadLetters(), s.totals()
-	missing := slices.DeleteFunc(s.missing(), func(id int) bool { return s.excused[id] || dead[id] != "" })
 
-	var allowed int64
+	var dropped int64
 	for reason, mayDrop := range map[DropReason]bool{
 		Overwritten: s.set.Policy == Overwrite,
 		Expired:     s.set.MaxAge > 0,
 		Refused:     s.refusals,
+		Rejected:    false,
 		Shutdown:    s.set.Durability == Memory,
 	} {
-		if mayDrop {
-			allowed += totals.Dropped[reason]
-		} else {
-			require.Zero(s, totals.Dropped[reason], reason.String())
-		}
+		require.True(s, mayDrop || totals.Dropped[reason] == 0, "%d items dropped as %s", totals.Dropped[reason], reason)
+		dropped += totals.Dropped[reason]
 	}
-	if !s.refusals {
-		require.Zero(s, totals.DeadLettered)
-	}
-	if !s.duplicates {
-		require.Zero(s, s.rig.duplicates())
-		require.Zero(s, totals.Dropped[Damaged])
-		require.Len(s, s.arrivals, int(totals.Delivered))
-		require.Equal(s, totals.Accepted, totals.Delivered+totals.DeadLettered+allowed)
-	}
-	require.LessOrEqual(s, int64(len(missing)), allowed+max(totals.DeadLettered-int64(len(dead)), 0))
+	// Torn data counts as damage, but excuses no loss.
+	require.True(s, s.torn || totals.Dropped[Damaged] == 0, "%d items dropped as damaged", totals.Dropped[Damaged])
+	require.True(s, s.refusals || totals.DeadLettered == 0, "%d dead letters", totals.DeadLettered)
 
-	// A crash can bring back what was overwritten, after later data has gone out.
-	if s.ordered && len(s.excused) == 0 && (!s.duplicates || s.set.Policy != Overwrite) {
+	confirmed := 0
+	for _, d := range s.deliveries {
+		confirmed += len(d.ids)
+	}
+	require.EqualValues(s, confirmed, totals.Delivered)
+
+	missing := slices.DeleteFunc(s.missing(), func(id int) bool { return dead[id] != "" || s.losses.spend(id, 1) })
+	require.LessOrEqual(s, int64(len(missing)), dropped+max(totals.DeadLettered-int64(len(dead)), 0), "lost: %v", missing)
+
+	// A refusal lets later data pass, and a crash can bring back what was overwritten after later data has gone out.
+	if !s.refusals && (totals.Dropped[Overwritten] == 0 || !s.unclean) {
 		s.arrivals = slices.DeleteFunc(s.arrivals, func(id int) bool { return s.items[id].lane.signal != otlpwire.Metrics })
 		s.requireInOrder()
 	}

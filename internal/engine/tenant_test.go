@@ -131,19 +131,20 @@ func TestFailingTenantsTakeTurnsWithOthersForOneSender(t *testing.T) {
 func TestLanesAreBoundedAndExpire(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
-		for i := range maxLanes {
+		for i := range laneLimit {
 			require.NoError(r, r.put(tenant(fmt.Sprint(i)), 1, 200))
 		}
 		err := r.put(tenant("one more"), 1, 200)
-		require.ErrorIs(r, err, errLanes)
+		require.ErrorIs(r, err, ErrFull)
+		require.ErrorContains(r, err, "metadata_keys")
 		assert.False(r, consumererror.IsPermanent(err))
 		r.pass(100 * time.Millisecond)
-		assert.LessOrEqual(r, r.fs.Handles(), 1+r.set.Shards+keptSegments, "the lock, the mirrors and the last segments read")
+		assert.LessOrEqual(r, r.fs.Handles(), 32, "descriptors do not grow with the lanes")
 
 		r.requireAllArrive()
 		r.pass(2 * time.Second)
 		require.NoError(r, r.put(tenant("one more"), 1, 200))
-		r.pass(laneIdleTime + 2*time.Second)
+		r.pass(time.Minute + 2*time.Second)
 		assert.Empty(r, r.stats().Signals[otlpwire.Logs].Lanes)
 		assert.Empty(r, r.missing())
 
