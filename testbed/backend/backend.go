@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/otelcarrier/carrier/testbed/ledger"
 	"github.com/otelcarrier/carrier/testbed/loopback"
 	"github.com/otelcarrier/carrier/testbed/telemetry"
@@ -47,6 +49,8 @@ type Config struct {
 	// MaxRequestSize is the transport's limit, after decompression: beyond it gRPC itself answers
 	// RESOURCE_EXHAUSTED, and HTTP 413. The default is 256 MiB.
 	MaxRequestSize int
+	// BitsPerSecond, if set, is the bandwidth towards the backend, which all connections share.
+	BitsPerSecond int
 	// Cheap suits benchmarks: ids come from [telemetry.Scan], and only totals are kept.
 	Cheap bool
 }
@@ -59,6 +63,8 @@ type Request struct {
 	Encoding  string      // "gzip", "zstd" or ""
 	Size      int         // after decompression
 	WireBytes int
+	Body      []byte    // after decompression; only a rule sees it
+	Connected time.Time // when its connection was opened
 	Time      time.Time // when it came in; in a delivery, when it was taken
 }
 
@@ -74,6 +80,7 @@ type Totals struct {
 type Backend struct {
 	config  Config
 	address *loopback.Address
+	link    link
 
 	serving sync.Mutex
 	stop    func() // nil while down
@@ -96,7 +103,11 @@ func New(config Config) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{config: config, address: address}, nil
+	b := &Backend{config: config, address: address}
+	if config.BitsPerSecond > 0 {
+		b.link.bandwidth = rate.NewLimiter(rate.Limit(config.BitsPerSecond)/8, packetSize)
+	}
+	return b, nil
 }
 
 // Protocol is the transport that the backend serves.
@@ -109,10 +120,11 @@ func (b *Backend) Endpoint() string {
 
 // Up serves requests.
 func (b *Backend) Up() error {
+	serve := b.serveGRPC
 	if b.config.Protocol == HTTP {
-		return b.listen(b.serveHTTP)
+		serve = b.serveHTTP
 	}
-	return b.listen(b.serveGRPC)
+	return b.listen(func(listener net.Listener) func() { return serve(linkListener{listener, &b.link}) })
 }
 
 // Reset accepts connections only to reset them.
@@ -196,7 +208,8 @@ func (b *Backend) receive(ctx context.Context, request Request, body []byte) *Re
 	if err != nil {
 		return BadRequest.Saying(err.Error())
 	}
-	request.IDs, request.Size, request.Time = parsed.IDs, len(body), time.Now()
+	request.IDs, request.Body, request.Size, request.Time = parsed.IDs, body, len(body), time.Now()
+	request.Connected, _ = ctx.Value(connectedKey{}).(time.Time)
 
 	b.mu.Lock()
 	b.totals.Received++
@@ -214,13 +227,20 @@ func (b *Backend) receive(ctx context.Context, request Request, body []byte) *Re
 	b.totals.Delivered++
 	b.totals.WireBytes += int64(request.WireBytes)
 	if !b.config.Cheap {
-		request.Time = time.Now()
+		request.Body, request.Time = nil, time.Now()
 		b.deliveries = append(b.deliveries, request)
 	}
 	if b.config.Ledger != nil {
 		b.config.Ledger.Arrive(request.IDs)
 	}
 	return nil
+}
+
+type connectedKey struct{}
+
+// markConnected is for a connection's context, from which those of its requests descend.
+func markConnected(ctx context.Context) context.Context {
+	return context.WithValue(ctx, connectedKey{}, time.Now())
 }
 
 var errUnknownSignal = errors.New("not an OTLP export request")

@@ -2,16 +2,20 @@ package backend
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
+	"net"
 	"net/http"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -120,6 +124,46 @@ func TestSenderAndBackendAgree(t *testing.T) {
 			b.SetRules()
 		}
 	}
+}
+
+func TestSilenceSparesNewConnections(t *testing.T) {
+	b := start(t, Config{Protocol: HTTP})
+	post := func(client *http.Client) error {
+		response, err := client.Post(b.Endpoint()+"/v1/logs", "application/x-protobuf", http.NoBody)
+		if err == nil {
+			err = response.Body.Close()
+		}
+		return err
+	}
+	old := &http.Client{Transport: new(http.Transport)}
+	require.NoError(t, post(old))
+	require.NoError(t, post(old))
+	b.Silence()
+	old.Timeout = 100 * time.Millisecond
+	require.ErrorIs(t, post(old), context.DeadlineExceeded)
+	require.NoError(t, post(&http.Client{Transport: new(http.Transport)}))
+
+	deliveries := b.Deliveries()
+	require.Len(t, deliveries, 3)
+	assert.Equal(t, deliveries[0].Connected, deliveries[1].Connected)
+	assert.NotEqual(t, deliveries[0].Connected, deliveries[2].Connected)
+}
+
+func TestConnectionsShareTheBandwidth(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		thin, began := &link{bandwidth: rate.NewLimiter(8000, packetSize)}, time.Now()
+		var transfers sync.WaitGroup
+		for range 2 {
+			near, far := net.Pipe()
+			transfers.Go(func() { _, _ = near.Write(make([]byte, 40_000)) })
+			transfers.Go(func() {
+				_, err := io.CopyN(io.Discard, linkConn{Conn: far, link: thin}, 40_000)
+				assert.NoError(t, err)
+			})
+		}
+		transfers.Wait()
+		assert.InDelta(t, 10, time.Since(began).Seconds(), 0.2)
+	})
 }
 
 func TestRates(t *testing.T) {

@@ -85,6 +85,8 @@ func (transportFacts) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	}
 }
 
-func (transportFacts) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+func (transportFacts) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
+	return markConnected(ctx)
+}
 
 func (transportFacts) HandleConn(context.Context, stats.ConnStats) {}

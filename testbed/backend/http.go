@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"io"
 	"math"
@@ -17,7 +18,10 @@ import (
 )
 
 func (b *Backend) serveHTTP(listener net.Listener) (stop func()) {
-	server := &http.Server{Handler: http.HandlerFunc(b.handleHTTP), ReadHeaderTimeout: time.Minute}
+	server := &http.Server{
+		Handler: http.HandlerFunc(b.handleHTTP), ReadHeaderTimeout: time.Minute,
+		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return markConnected(ctx) },
+	}
 	if b.config.TLS != nil {
 		listener = tls.NewListener(listener, b.config.TLS)
 	}

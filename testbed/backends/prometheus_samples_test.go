@@ -26,6 +26,7 @@ func describeSample(at model.Time, series model.Metric, value float64) string {
 type dataPoint interface {
 	Attributes() pcommon.Map
 	Timestamp() pcommon.Timestamp
+	SetTimestamp(pcommon.Timestamp)
 }
 
 // addSamples adds what Prometheus should make of a request.

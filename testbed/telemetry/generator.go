@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -14,6 +15,8 @@ import (
 // generators with different seeds share no item and no series.
 type Generator struct {
 	Seed uint64
+	// Pods is the number of resources. The default is 8, one for each service.
+	Pods int
 	// Start is the time of the first item. The default is a fixed date, which a real backend may find too old.
 	Start time.Time
 	// ScrapeInterval separates the points of a series. The default is 10 s.
@@ -81,7 +84,8 @@ func newWorld(g Generator) *world {
 	if w.now.IsZero() {
 		w.now = time.Date(2026, time.March, 2, 9, 0, 0, 0, time.UTC)
 	}
-	for _, service := range services {
+	for i := range cmp.Or(g.Pods, len(services)) {
+		service := services[i%len(services)]
 		w.pods = append(w.pods, pod{
 			service: service,
 			name:    fmt.Sprintf("%s-%09x-%05x", service, w.Uint64N(1<<36), w.Uint64N(1<<20)),

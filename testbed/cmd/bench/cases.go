@@ -16,6 +16,7 @@ type workload struct {
 	scenario scenario
 
 	signal         telemetry.Signal
+	sources        int // 0: the generator's default
 	perRequest     int
 	callers        int
 	connections    int // 0: one
@@ -32,9 +33,11 @@ type workload struct {
 	clientEncoding string // "": uncompressed
 	secure         bool   // TLS, from the clients and to the backend
 
-	protocol    backend.Protocol
-	compression string
-	latency     time.Duration // of the backend
+	protocol      backend.Protocol
+	compression   string
+	bitsPerSecond int // towards the backend; 0: no limit
+	fault         *fault
+	latency       time.Duration // of the backend
 
 	wrapped                   bool // Carrier sends through the stock exporter
 	durability, policy, order string
@@ -49,9 +52,13 @@ type suite struct {
 	workloads         []workload
 	contenders        []contender
 	targets           []target
+	figures           []figure // if not those of its scenario
+	once              bool     // whatever -repeats says: the round trip sets its figures, not the machine
 }
 
 func (s suite) title() string { return strings.TrimSuffix(s.name+"-"+s.part, "-") }
+
+func (s suite) isOfFaults() bool { return s.workloads[0].scenario == faulty }
 
 const miB, giB = 1 << 20, 1 << 30
 
@@ -80,7 +87,7 @@ var (
 	points512 = plain(telemetry.Metrics, 512)
 )
 
-var suites = slices.Concat(pipelineSuites, relaySuites)
+var suites = slices.Concat(pipelineSuites, relaySuites, faultSuites)
 
 var pipelineSuites = []suite{
 	{

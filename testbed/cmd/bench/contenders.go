@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/otelcarrier/carrier/testbed/collector"
@@ -13,6 +14,9 @@ const tenantKey = "x-tenant"
 type contender struct {
 	name   string
 	family string // what it is, with or without batch
+	// For Carrier, where it is not on its defaults:
+	order   string
+	senders int
 	// For the stock exporter:
 	persistent, synced, batched bool
 }
@@ -23,14 +27,19 @@ var (
 	carrier           = contender{name: "carrier", family: "Carrier"}
 	relay             = contender{name: "relay", family: "Carrier's relay"}
 	baseline          = contender{name: "baseline", family: "Carrier's baseline"} // in the binary that -baseline names
+	oldestFirst       = contender{name: "oldest_first", family: "oldest_first", order: "oldest_first"}
+	strict            = contender{name: "strict", family: "strict", order: "strict"}
+	oneSender         = contender{name: "carrier, 1 sender", family: "one sender", senders: 1}
 	memoryQueue       = withAndWithoutBatch(contender{name: "memory", family: "stock memory queue"})
 	fileStorage       = withAndWithoutBatch(contender{name: "file_storage", family: "stock file_storage", persistent: true})
 	fileStorageSynced = withAndWithoutBatch(contender{name: "fsync", family: "stock file_storage with fsync", persistent: true, synced: true})
 	withBatch         = []contender{memoryQueue[1], fileStorage[1]}
 )
 
-func (c contender) delivers() bool  { return c != nop && c != floor }
-func (c contender) isCarrier() bool { return c == carrier || c == relay || c == baseline }
+func (c contender) delivers() bool { return c != nop && c != floor }
+func (c contender) isCarrier() bool {
+	return c == carrier || c == relay || c == baseline || c.order != "" || c.senders > 0
+}
 
 func withAndWithoutBatch(c contender) []contender {
 	batched := c
@@ -53,7 +62,7 @@ func (c contender) configure(w workload, client collector.Settings, dir string) 
 	case !c.delivers():
 		config.Exporter = "nop"
 	case c.isCarrier():
-		config.Exporter, config.ExporterSettings = "carrier", carrierSettings(w, client, dir)
+		config.Exporter, config.ExporterSettings = "carrier", c.carrierSettings(w, client, dir)
 	default:
 		config.Exporter, config.ExporterSettings = stockExporter(w), client.With(c.stockSettings(w))
 		if c.persistent {
@@ -67,17 +76,20 @@ func (c contender) configure(w workload, client collector.Settings, dir string) 
 
 func stockExporter(w workload) string { return "otlp_" + string(w.protocol) }
 
-func carrierSettings(w workload, client collector.Settings, dir string) collector.Settings {
+func (c contender) carrierSettings(w workload, client collector.Settings, dir string) collector.Settings {
 	destination := string(w.protocol)
 	if w.wrapped {
 		destination = "exporter::" + stockExporter(w)
 	}
 	settings := client.Under(destination)
 	settings["queue::directory"] = strconv.Quote(dir)
-	for key, value := range map[string]string{"durability": w.durability, "policy": w.policy, "order": w.order} {
+	for key, value := range map[string]string{"durability": w.durability, "policy": w.policy, "order": cmp.Or(c.order, w.order)} {
 		if value != "" {
 			settings["queue::"+key] = value
 		}
+	}
+	if c.senders > 0 {
+		settings["queue::senders"] = strconv.Itoa(c.senders)
 	}
 	if w.tenants > 0 {
 		settings["queue::metadata_keys"] = "[" + tenantKey + "]"
@@ -94,11 +106,12 @@ func (c contender) stockSettings(w workload) collector.Settings {
 	if c.batched {
 		size = max(size, consumers*batchItems/w.perRequest)
 	}
-	if w.scenario.holdsBacklog() {
+	if w.scenario.holdsBacklog() || w.scenario == faulty {
 		size = 1 << 30
 	}
 	settings := collector.Settings{
 		"timeout":                            "30s", // as Carrier's
+		"retry_on_failure::initial_interval": "1s",  // likewise
 		"retry_on_failure::max_elapsed_time": "0",
 		"sending_queue::block_on_overflow":   "true",
 		"sending_queue::queue_size":          strconv.Itoa(size),

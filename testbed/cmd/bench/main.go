@@ -147,29 +147,26 @@ func run(ctx context.Context, args []string, stdout, progress io.Writer) error {
 	}
 
 	var r report
-	r.paragraph("`%s` on %s/%s with %d cores. Medians of %d interleaved runs, ± half their range.",
+	r.paragraph("`%s` on %s/%s with %d cores. Unless a suite says otherwise, medians of %d interleaved runs, ± half their range.",
 		strings.Join(append([]string{"bench"}, args...), " "), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), o.repeats)
 	// A case that fails is left out whole, and the others still run.
 	var failures []error
 	for _, s := range plan {
-		var outcomes []outcome
+		outcomes, err := o.runSuite(ctx, s)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		failures = append(failures, err)
 		for _, w := range s.workloads {
-			result, err := o.runCase(ctx, w)
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			if err != nil {
+			if !slices.ContainsFunc(outcomes, func(o outcome) bool { return o.workload.name == w.name }) {
 				r.paragraph("**%s failed.**", w.name)
-				failures = append(failures, err)
-				continue
 			}
-			outcomes = append(outcomes, result)
 		}
 		if outcomes == nil {
 			continue
 		}
 		r.suite(s, outcomes)
-		if o.out != "" {
+		if o.out != "" && !s.isOfFaults() {
 			failures = append(failures, drawChart(filepath.Join(o.out, s.title()+".svg"), s, outcomes))
 		}
 	}
@@ -180,16 +177,50 @@ func run(ctx context.Context, args []string, stdout, progress io.Writer) error {
 	return errors.Join(append(failures, err)...)
 }
 
-// runCase lets the contenders take turns, so that a change in the machine's mood meets them all.
-func (o *options) runCase(ctx context.Context, w workload) (outcome, error) {
-	source := telemetry.Generator{Seed: o.seed}.Source(w.signal)
-	if recording := o.recordings[w.signal]; recording != nil {
+// runSuite returns the outcomes of the cases that did not fail.
+func (o *options) runSuite(ctx context.Context, s suite) ([]outcome, error) {
+	if s.isOfFaults() {
+		return o.runFaults(ctx, s.workloads)
+	}
+	repeats := o.repeats
+	if s.once {
+		repeats = 1
+	}
+	var outcomes []outcome
+	var failures []error
+	for _, w := range s.workloads {
+		result, err := o.runCase(ctx, w, repeats)
+		if ctx.Err() != nil {
+			break
+		}
+		if failures = append(failures, err); err == nil {
+			outcomes = append(outcomes, result)
+		}
+	}
+	return outcomes, errors.Join(failures...)
+}
+
+// pool returns the requests that a case cycles through.
+func (o *options) pool(w workload) []telemetry.Request {
+	source := telemetry.Generator{Seed: o.seed, Pods: w.sources}.Source(w.signal)
+	if recording := o.recordings[w.signal]; recording != nil && w.sources == 0 {
 		source = telemetry.Once(recording...)
 	}
-	pool := source.Cut(w.perRequest).Bytes(min(poolSize, int64(float64(w.size)*o.scale)+1)).Compress(w.clientEncoding).Collect()
+	source = source.Cut(w.perRequest).Compress(w.clientEncoding)
+	pool := source.Bytes(min(poolSize, int64(float64(w.size)*o.scale)+1)).Collect()
+	// Whole rounds of scrapes, so that no source comes early when the cycle begins again.
+	for w.sources > 0 && len(pool)%w.sources != 0 {
+		request, _ := source()
+		pool = append(pool, request)
+	}
+	return pool
+}
 
+// runCase lets the contenders take turns, so that a change in the machine's mood meets them all.
+func (o *options) runCase(ctx context.Context, w workload, repeats int) (outcome, error) {
+	pool := o.pool(w)
 	result := outcome{workload: w}
-	for repeat := range o.repeats {
+	for repeat := range repeats {
 		for _, c := range w.contenders {
 			t := trial{options: o, workload: w, contender: c, pool: pool}
 			samples, err := t.run(ctx)
@@ -198,7 +229,7 @@ func (o *options) runCase(ctx context.Context, w workload) (outcome, error) {
 			}
 			lead := w.scenario.figures()[0]
 			for _, s := range samples {
-				fmt.Fprintf(o.progress, "%s %d/%d %s: %s %s\n", w.name, repeat+1, o.repeats, s.contender.name, number(lead.of(s)), lead.name)
+				fmt.Fprintf(o.progress, "%s %d/%d %s: %s %s\n", w.name, repeat+1, repeats, s.contender.name, number(lead.of(s)), lead.name)
 			}
 			result.samples = append(result.samples, samples...)
 		}

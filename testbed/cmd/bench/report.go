@@ -30,12 +30,18 @@ func (r *report) table(labels int, header []string, rows [][]string) {
 
 func (r *report) suite(s suite, outcomes []outcome) {
 	r.paragraph("## %s\n\n%s", s.title(), s.about)
-	r.measurements(outcomes)
+	if s.isOfFaults() {
+		r.faults(outcomes)
+		return
+	}
+	r.measurements(s.figures, outcomes)
 	r.targets(s.targets, outcomes)
 }
 
-func (r *report) measurements(outcomes []outcome) {
-	figures := outcomes[0].workload.scenario.figures()
+func (r *report) measurements(figures []figure, outcomes []outcome) {
+	if figures == nil {
+		figures = outcomes[0].workload.scenario.figures()
+	}
 	header := []string{"case", "contender"}
 	for _, f := range figures {
 		header = append(header, f.name)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelcarrier/carrier/testbed/backend"
@@ -31,6 +32,7 @@ const (
 	backlog                 // fill, restart, drain
 	idle                    // send a little, then nothing
 	trickle                 // send now and then to a healthy backend
+	faulty                  // send at a fixed rate to a backend that misbehaves
 	offline                 // fill, stop, run carrierctl
 )
 
@@ -48,6 +50,7 @@ type sample struct {
 	ack99     time.Duration
 	wireBytes int64
 	diskSize  int64
+	goodput   goodput // in place of all the others, under a fault
 }
 
 // A trial is one run of one workload by one contender, with a fresh process, queue and backend.
@@ -56,12 +59,13 @@ type trial struct {
 	workload  workload
 	contender contender
 	pool      []telemetry.Request
+	loadEnded func() // under a fault, says that the rest of the trial is mostly waiting
 
 	ledger      ledger.Ledger
 	backend     *backend.Backend
 	collector   *collector.Collector
 	queue       string
-	certificate *certificate.Certificate // of the collector and the backend, if the workload is secure
+	certificate atomic.Pointer[certificate.Certificate] // of the collector and the backend, if the workload is secure
 }
 
 func (t *trial) run(ctx context.Context) (samples []sample, err error) {
@@ -72,20 +76,23 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	t.queue = filepath.Join(dir, "queue")
 
-	server := backend.Config{Protocol: t.workload.protocol, Ledger: &t.ledger, Cheap: true}
+	server := backend.Config{Protocol: t.workload.protocol, BitsPerSecond: t.workload.bitsPerSecond, Cheap: true}
+	if t.workload.scenario != faulty {
+		server.Ledger = &t.ledger
+	}
 	if t.workload.secure {
-		if t.certificate, err = certificate.New(dir, "bench"); err != nil {
+		if err := t.renewCertificate(); err != nil {
 			return nil, err
 		}
-		server.TLS = &tls.Config{Certificates: []tls.Certificate{t.certificate.Pair}}
+		server.TLS = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return &t.certificate.Load().Pair, nil
+		}}
 	}
 	if t.backend, err = backend.New(server); err != nil {
 		return nil, err
 	}
 	defer t.backend.Close()
-	if t.workload.latency > 0 {
-		t.backend.SetRules(backend.Slow(t.workload.latency))
-	}
+	t.setRules()
 	// Before the collector starts: the stock exporter connects at once, and would begin with a backoff.
 	if !t.workload.scenario.holdsBacklog() {
 		if err := t.backend.Up(); err != nil {
@@ -120,10 +127,12 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 		err = t.backlog(ctx, &s)
 	case idle:
 		err = t.idle(ctx, &s)
+	case faulty:
+		s.goodput, err = t.faulty(ctx)
 	case offline:
 		return t.offline(ctx)
 	}
-	if err == nil {
+	if err == nil && (t.workload.scenario != faulty || t.profiles != "") { // a failing backend makes it slow
 		err = t.collector.Stop() // which also saves the profile
 	}
 	if err != nil {
@@ -132,14 +141,31 @@ func (t *trial) run(ctx context.Context) (samples []sample, err error) {
 	return []sample{s}, nil
 }
 
+// setRules adds the workload's latency to the backend's rules.
+func (t *trial) setRules(rules ...backend.Rule) {
+	if t.workload.latency > 0 {
+		rules = append(rules, backend.Slow(t.workload.latency))
+	}
+	t.backend.SetRules(rules...)
+}
+
+// renewCertificate replaces the files that the config names, and what the backend presents from now on.
+func (t *trial) renewCertificate() error {
+	c, err := certificate.New(filepath.Dir(t.queue), "bench")
+	if err == nil {
+		t.certificate.Store(c)
+	}
+	return err
+}
+
 func (t *trial) configure(dir string) collector.Config {
 	client := collector.Client(t.backend)
 	if t.workload.secure {
-		client = client.With(collector.Trusting(t.certificate))
+		client = client.With(collector.Trusting(t.certificate.Load()))
 	}
 	config := t.contender.configure(t.workload, client, t.queue)
 	if t.workload.secure {
-		config.ReceiverSettings = config.ReceiverSettings.With(collector.Presenting(t.certificate))
+		config.ReceiverSettings = config.ReceiverSettings.With(collector.Presenting(t.certificate.Load()))
 	}
 	config.Dir = dir
 	switch t.contender {
@@ -191,7 +217,7 @@ func (t *trial) backlog(ctx context.Context, s *sample) error {
 
 	// The backend holds the first requests, so that the drain is not lost in the start, nor delayed by a backoff.
 	started := make(chan struct{})
-	t.backend.SetRules(backend.Hold(started))
+	t.setRules(backend.Hold(started))
 	if err := t.backend.Up(); err != nil {
 		return err
 	}
@@ -229,9 +255,9 @@ func pause(ctx context.Context, duration time.Duration) error {
 	}
 }
 
-func (t *trial) duration() time.Duration {
-	return time.Duration(float64(t.workload.duration) * t.scale)
-}
+func (t *trial) duration() time.Duration { return t.scaled(t.workload.duration) }
+
+func (t *trial) scaled(d time.Duration) time.Duration { return time.Duration(float64(d) * t.scale) }
 
 // send offers the workload, all of which must be acknowledged.
 func (t *trial) send(ctx context.Context, s *sample, duration time.Duration) error {
@@ -241,7 +267,7 @@ func (t *trial) send(ctx context.Context, s *sample, duration time.Duration) err
 		Callers: w.callers, Connections: w.connections, ItemsPerSecond: w.itemsPerSecond, StopAtError: true,
 	}
 	if w.secure {
-		sender.TLS = t.certificate.Trusted()
+		sender.TLS = t.certificate.Load().Trusted()
 	}
 	for tenant := range t.workload.tenants {
 		sender.Headers = append(sender.Headers, map[string]string{tenantKey: "tenant-" + strconv.Itoa(tenant)})
