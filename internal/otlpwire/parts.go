@@ -30,7 +30,7 @@ func Parts(s Signal, payload []byte) ([]Part, error) {
 		if items == 0 {
 			return nil, err
 		}
-		return []Part{{End: len(payload), Items: items, Source: source{}.hash()}}, nil
+		return []Part{{End: len(payload), Items: items, Source: sourceOf(nil)}}, nil
 	}
 	var parts []Part
 	request, start := requests[s], 0
@@ -42,12 +42,12 @@ func Parts(s Signal, payload []byte) ([]Part, error) {
 		if end += len(f.raw); !f.child {
 			continue
 		}
-		items, from, err := request.below.scanEntry(f.body())
+		items, err := request.below.count(f.body())
 		if err != nil {
 			return nil, malformedRequest(s, err)
 		}
 		if items > 0 {
-			parts, start = append(parts, Part{start, end, items, from.hash()}), end
+			parts, start = append(parts, Part{start, end, items, sourceOf(f.body())}), end
 		}
 	}
 	if len(parts) > 0 {
@@ -64,28 +64,6 @@ const (
 	attributeValue     protowire.Number = 2
 )
 
-// scanEntry counts the items of a request's entry, and finds their source.
-func (l *level) scanEntry(entry []byte) (items int, from source, err error) {
-	for len(entry) > 0 {
-		f, err := l.firstField(entry)
-		if err != nil {
-			return 0, source{}, err
-		}
-		if f.child {
-			n, err := l.below.count(f.body())
-			if err != nil {
-				return 0, source{}, err
-			}
-			items += n
-		} else if f.number == entryResource {
-			_, resource, _ := nextField(f.raw)
-			from.addResource(resource)
-		}
-		entry = entry[len(f.raw):]
-	}
-	return items, from, nil
-}
-
 var sourceSeed = maphash.MakeSeed()
 
 // source holds sums of the hashes of a resource's attributes. A sum does not depend on their order.
@@ -94,7 +72,15 @@ type source struct {
 	hasInstance  bool
 }
 
-func (s source) hash() uint64 {
+// sourceOf returns the Source of a request's entry.
+func sourceOf(entry []byte) uint64 {
+	var s source
+	for len(entry) > 0 {
+		number, body, rest := nextField(entry)
+		if entry = rest; number == entryResource {
+			s.addResource(body)
+		}
+	}
 	if s.hasInstance {
 		return max(s.service, 1)
 	}
