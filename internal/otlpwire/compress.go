@@ -41,13 +41,12 @@ type Compression struct {
 	Backlog bool
 }
 
-// defaultGzipLevels has for live data the fastest level whose output is within a tenth of the
-// stock exporter's. That for a backlog saves up to 8% more; logs would gain too little.
-var defaultGzipLevels = [len(Signals)]struct{ live, backlog int }{
-	Traces: {3, 5}, Metrics: {5, 6}, Logs: {5, 5}, Profiles: {5, 5},
-}
-
 const (
+	// The default gzip levels are the fastest whose output is within a tenth of the stock exporter's.
+	// A backlog of traces uses the higher level too, which saves up to 7% of its disk.
+	defaultGzipLevel    = 5
+	liveTracesGzipLevel = 3
+
 	// defaultZstdLevel is the fastest. Level 3 gains little on OTLP, if anything.
 	defaultZstdLevel = 1
 
@@ -62,10 +61,10 @@ func (c Compression) gzipLevel(s Signal) int {
 	switch {
 	case c.Level != 0 && c.Level != gzip.DefaultCompression:
 		return min(max(c.Level, gzip.HuffmanOnly), gzip.BestCompression)
-	case c.Backlog:
-		return defaultGzipLevels[s].backlog
+	case s == Traces && !c.Backlog:
+		return liveTracesGzipLevel
 	default:
-		return defaultGzipLevels[s].live
+		return defaultGzipLevel
 	}
 }
 

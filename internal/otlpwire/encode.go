@@ -57,10 +57,13 @@ func EncodeProfiles(pd pprofile.Profiles) Request {
 }
 
 var (
-	tracesEncoder   = newEncoder(Traces, new(ptrace.ProtoMarshaler).MarshalTraces, probeTraces())
-	metricsEncoder  = newEncoder(Metrics, new(pmetric.ProtoMarshaler).MarshalMetrics, probeMetrics())
-	logsEncoder     = newEncoder(Logs, new(plog.ProtoMarshaler).MarshalLogs, probeLogs())
+	tracesEncoder   = newEncoder(Traces, new(ptrace.ProtoMarshaler).MarshalTraces, must(new(ptrace.ProtoUnmarshaler).UnmarshalTraces(probeRequest)))
+	metricsEncoder  = newEncoder(Metrics, new(pmetric.ProtoMarshaler).MarshalMetrics, must(new(pmetric.ProtoUnmarshaler).UnmarshalMetrics(probeRequest)))
+	logsEncoder     = newEncoder(Logs, new(plog.ProtoMarshaler).MarshalLogs, must(new(plog.ProtoUnmarshaler).UnmarshalLogs(probeRequest)))
 	profilesEncoder = newEncoder(Profiles, new(pprofile.ProtoMarshaler).MarshalProfiles, pprofile.NewProfiles())
+
+	// probeRequest is valid in every signal: a resource with the attribute k=v, and a scope with one empty child.
+	probeRequest = []byte("\x0a\x10" + "\x0a\x0a\x0a\x08\x0a\x01k\x12\x03\x0a\x01v" + "\x12\x02\x12\x00")
 )
 
 // maxPooledBuffer holds the largest request that a gRPC receiver takes by
@@ -80,7 +83,8 @@ type message interface {
 	MarshalProto(buf []byte) int
 }
 
-// encoder encodes one signal's pdata type.
+// encoder encodes one signal's pdata type. It reaches the message through pdata's private field, to
+// spare each request an allocation and the walk that measures it. docs/benchmarks.md has the gain.
 type encoder[T any] struct {
 	signal  Signal
 	marshal func(T) ([]byte, error)
@@ -163,29 +167,4 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
-}
-
-func probeTraces() ptrace.Traces {
-	td := ptrace.NewTraces()
-	resource := td.ResourceSpans().AppendEmpty()
-	resource.Resource().Attributes().PutStr("key", "value")
-	resource.ScopeSpans().AppendEmpty().Spans().AppendEmpty().Attributes().PutStr("key", "value")
-	return td
-}
-
-func probeMetrics() pmetric.Metrics {
-	md := pmetric.NewMetrics()
-	resource := md.ResourceMetrics().AppendEmpty()
-	resource.Resource().Attributes().PutStr("key", "value")
-	sum := resource.ScopeMetrics().AppendEmpty().Metrics().AppendEmpty().SetEmptySum()
-	sum.DataPoints().AppendEmpty().Attributes().PutStr("key", "value")
-	return md
-}
-
-func probeLogs() plog.Logs {
-	ld := plog.NewLogs()
-	resource := ld.ResourceLogs().AppendEmpty()
-	resource.Resource().Attributes().PutStr("key", "value")
-	resource.ScopeLogs().AppendEmpty().LogRecords().AppendEmpty().Attributes().PutStr("key", "value")
-	return ld
 }

@@ -76,12 +76,12 @@ func bytesAllocated(f func()) int {
 }
 
 func TestEncodeDoesNotKeepHugeBuffer(t *testing.T) {
-	e := newEncoder(Logs, new(plog.ProtoMarshaler).MarshalLogs, probeLogs())
-	huge := probeLogs()
+	small, huge := newGenerator(0).serviceLogs(1), newGenerator(0).serviceLogs(1)
+	e := newEncoder(Logs, new(plog.ProtoMarshaler).MarshalLogs, small)
 	huge.ResourceLogs().At(0).SetSchemaUrl(strings.Repeat("x", maxPooledBuffer))
 	for range 4 {
 		e.encode(huge, 1).Release()
-		assert.Less(t, len(e.encode(probeLogs(), 1).buffer.bytes), 1024)
+		assert.Less(t, len(e.encode(small, 1).buffer.bytes), 1024)
 	}
 }
 
