@@ -18,7 +18,7 @@ type console struct {
 	in       io.Reader
 	out, err io.Writer
 	canAsk   bool // in is a terminal
-	canDraw  bool // err is one
+	canDraw  bool // err is a terminal
 }
 
 func (c *console) say(format string, args ...any) { writeLines(c.out, fmt.Sprintf(format, args...)) }

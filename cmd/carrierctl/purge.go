@@ -95,7 +95,7 @@ func (c *purgeCmd) confirm(con *console, items int64) error {
 }
 
 // purger deletes batches from locked folders, by marking them as a delivery would.
-// It leaves the files that hold none as they are.
+// It does not write to a file that holds none of those batches.
 type purger struct {
 	*reader
 	doomed  func(batch) bool

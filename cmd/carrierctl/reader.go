@@ -16,8 +16,8 @@ import (
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
-// reader reads folders that a collector may be writing, and tells damage from that collector's work.
-// It changes nothing.
+// reader reads folders without changing them. A collector may be writing them meanwhile, so it
+// does not take a file that has gone, or a record that is half written, for damage.
 type reader struct {
 	fs     vfs.FS
 	report func(format string, args ...any) // hears of each damaged place
@@ -30,7 +30,7 @@ func newReader(report func(format string, args ...any)) *reader {
 	return &reader{fs: vfs.OS{}, report: report}
 }
 
-// skip reports an error that means damage, and returns any other. It is for any goroutine.
+// skip counts and reports an error that means damage, and returns any other error. Any goroutine may call it.
 func (r *reader) skip(err error) error {
 	if damage, ok := errors.AsType[*format.Damage](err); ok {
 		if _, err := r.fs.Stat(damage.Path); errors.Is(err, fs.ErrNotExist) {

@@ -13,7 +13,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
-// amount is some items.
+// amount is a count of items, with their size and age.
 type amount struct {
 	items, bytes int64
 	oldest       time.Time // zero without items
@@ -39,7 +39,7 @@ type lane struct {
 // summary is amounts by lane.
 type summary struct {
 	amounts map[lane]amount
-	reasons map[lane]int // how many each lane has
+	reasons map[lane]int // the number of distinct reasons in each lane
 }
 
 // A backend that quotes the data gives each dead letter a reason of its own, so a lane lists only its first few.
@@ -65,7 +65,8 @@ func (s *summary) add(f folder, b batch, more amount) {
 	s.amounts[row] = a
 }
 
-// addQueued adds what waits in a folder. Of each log it reads one batch's header: the log knows the rest.
+// addQueued adds what waits in a folder. It reads only the first header of each log, for the tenant
+// and the age; the log's usage gives the rest.
 func (s *summary) addQueued(r *reader, f folder, signals signalFilter) error {
 	return r.queue(f, signals, func(dir string) error {
 		log, err := logstore.Open(r.fs, dir, 0)

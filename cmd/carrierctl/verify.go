@@ -32,7 +32,7 @@ func (c *verifyCmd) Run(con *console) error {
 
 func (r *reader) verify(f folder) error {
 	if stated, _ := queuedir.CheckVersion(r.fs, f.path); !stated {
-		// An empty one is being written, or had no room. Neither is damage.
+		// An empty version file is being written, or the disk was full. Neither is damage.
 		path := queuedir.VersionFile(f.path)
 		if info, err := r.fs.Stat(path); err == nil && info.Size > 0 {
 			_ = r.skip(&format.Damage{Path: path})

@@ -54,7 +54,7 @@ func CheckPreamble(path string, b []byte) (intact bool, err error) {
 type Damage struct { //nolint:errname // a finding in a list more often than an error
 	Path   string
 	Offset int64
-	Items  int // lost with it
+	Items  int // how many were lost there
 }
 
 func (d *Damage) Error() string {

@@ -65,7 +65,7 @@ func gunzip(body []byte, rawSize int) ([]byte, error) {
 	if err := r.Reset(&r.source); err != nil {
 		return nil, err
 	}
-	// A member ends with its size. The header just read is longer than that.
+	// A member ends with its size in 4 bytes. Since a header was just read, body has that many.
 	stated := binary.LittleEndian.Uint32(body[len(body)-4:])
 	if int(stated) != rawSize || rawSize/maxGzipRatio > len(body) {
 		return nil, errOtherSize

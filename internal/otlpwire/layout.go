@@ -3,8 +3,8 @@ package otlpwire
 import "google.golang.org/protobuf/encoding/protowire"
 
 // A layout is an order of an item's fields that suits gzip. Protobuf allows any order, and pdata's
-// mixes what items share with what is each one's own. With the shared fields side by side, one
-// match covers them all. zstd, which remembers its last distances, gains too little to pay for it.
+// mixes fields that items share with fields that differ in each. With the shared fields side by side, one
+// match covers them all. zstd, which remembers its last distances, gains too little from a layout.
 type layout struct {
 	request *level
 	// place says by a tag's first byte where its field goes in the item's tail, counted from 1.
@@ -14,10 +14,10 @@ type layout struct {
 
 const maxTail = 7
 
-// layouts has none for logs, because no order helps those that are mostly text.
+// layouts has no entry for logs: they are mostly text, which no order of fields helps.
 var layouts = [len(Signals)]*layout{
 	// Status, events, start time, trace id, parent id, end time, span id. A time ends in its high
-	// bytes, so those of the start time and the two ids that siblings share make one match.
+	// bytes, so the start time's high bytes and the two ids that siblings share make one match.
 	Traces: endingIn(Traces, 15, 11, 7, 1, 4, 8, 2),
 	// The two times, then the value, or a histogram's count, buckets and sum.
 	Metrics: endingIn(Metrics, 2, 3, 4, 6, 5),
@@ -100,7 +100,7 @@ func (y *layout) appendItem(out, msg []byte) []byte {
 // usualSize returns the size that msg's first field states if it is of a usual kind, or else 0.
 // Unlike protowire's functions it is inlined, which halves the cost of an item.
 func usualSize(msg []byte) int {
-	const longTag = 0x80 // kept in the type, so that it matches none
+	const longTag = 0x80 // left in wireType, so that a tag of several bytes matches no case
 	switch wireType := protowire.Type(msg[0] & (longTag | 7)); {
 	case wireType == protowire.Fixed64Type:
 		return 9

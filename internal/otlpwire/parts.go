@@ -58,10 +58,10 @@ func Parts(s Signal, payload []byte) ([]Part, error) {
 
 // The fields that lead from an entry to its resource's attributes. They are the same in every signal.
 const (
-	entryResource      protowire.Number = 1
-	resourceAttributes protowire.Number = 1
-	attributeKey       protowire.Number = 1
-	attributeValue     protowire.Number = 2
+	entryResource      = 1
+	resourceAttributes = 1
+	attributeKey       = 1
+	attributeValue     = 2
 )
 
 var sourceSeed = maphash.MakeSeed()
@@ -125,15 +125,15 @@ func (s *source) addAttribute(attribute []byte) {
 }
 
 // unparsable is no field's number.
-const unparsable protowire.Number = 0
+const unparsable = 0
 
 // nextField takes the first field off msg, which is not empty. Only a length-delimited field has
 // a body. If msg does not start with a field, the number is unparsable and the body is all of msg.
-func nextField(msg []byte) (number protowire.Number, body, rest []byte) {
+func nextField(msg []byte) (number int, body, rest []byte) {
 	if size := usualSize(msg); size > 0 && size <= len(msg) && protowire.Type(msg[0]&7) == protowire.BytesType {
-		return protowire.Number(msg[0] >> 3), msg[2:size], msg[size:]
+		return int(msg[0] >> 3), msg[2:size], msg[size:]
 	}
-	number, wireType, size := protowire.ConsumeField(msg)
+	n, wireType, size := protowire.ConsumeField(msg)
 	if size < 0 {
 		return unparsable, msg, nil
 	}
@@ -141,5 +141,5 @@ func nextField(msg []byte) (number protowire.Number, body, rest []byte) {
 		_, _, tagSize := protowire.ConsumeTag(msg)
 		body, _ = protowire.ConsumeBytes(msg[tagSize:])
 	}
-	return number, body, msg[size:]
+	return int(n), body, msg[size:]
 }

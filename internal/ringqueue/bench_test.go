@@ -131,7 +131,7 @@ type mutexRing struct {
 }
 
 func newMutexRing() *mutexRing {
-	q := &mutexRing{shard: newShard(benchBytes)}
+	q := &mutexRing{shard: newShard(make([]byte, benchBytes))}
 	q.notEmpty.L, q.notFull.L = &q.mu, &q.mu
 	return q
 }

@@ -29,7 +29,7 @@ func (c checkpoint) releases(position uint64) bool {
 	return cell/8 < uint64(len(c.bitmap)) && c.bitmap[cell/8]&(1<<(cell%8)) != 0
 }
 
-// end returns a position beyond the start of every record that the checkpoint speaks of.
+// end returns a position beyond the start of every record that the checkpoint covers.
 func (c checkpoint) end() uint64 {
 	for cell := uint64(len(c.bitmap)) * 8; cell > 0; cell-- {
 		if c.releases(c.head + (cell-1)*cellSize) {
@@ -54,7 +54,10 @@ func parseCheckpoint(slot []byte, salt uint32) (c checkpoint, ok bool) {
 	if end > uint64(len(slot)) || le.Uint32(slot) != markSum(salt, slot[:end]) {
 		return checkpoint{}, false
 	}
-	c = checkpoint{le.Uint64(slot[8:]), le.Uint64(slot[16:]), le.Uint64(slot[24:]), le.Uint64(slot[32:]), slot[checkpointHeaderSize:end]}
+	c = checkpoint{
+		sequence: le.Uint64(slot[8:]), head: le.Uint64(slot[16:]), settled: le.Uint64(slot[24:]),
+		items: le.Uint64(slot[32:]), bitmap: slot[checkpointHeaderSize:end],
+	}
 	return c, (c.head|c.settled)%cellSize == 0 && c.head <= c.settled && c.settled < maxPosition
 }
 

@@ -23,7 +23,9 @@ func (r *Ring) Checkpoint() error {
 // Sync puts every published record, and a checkpoint, on the device. After it fails, the records
 // published so far may be gone from the disk, and a later Sync does not bring them back.
 func (r *Ring) Sync() error {
-	return r.eachMirror(func(s *shard, m *mirror) error { return errors.Join(m.writeCheckpoint(s), m.sync(m.failures.Load())) })
+	return r.eachMirror(func(s *shard, m *mirror) error {
+		return errors.Join(m.writeCheckpoint(s), m.sync(m.failures.Load()))
+	})
 }
 
 // CloseMirrors closes the files. It is the checkpointer's last call.
@@ -31,7 +33,7 @@ func (r *Ring) CloseMirrors() error {
 	return r.eachMirror(func(_ *shard, m *mirror) error { return m.file.Close() })
 }
 
-// DiskUsed returns the space that the mirrors take, and the space that those still missing will.
+// DiskUsed returns the space that the mirrors take, and the space that the missing ones will need.
 func (r *Ring) DiskUsed() (used, missing int64) {
 	for _, s := range r.mirrored {
 		if s.mirror.Load() != nil {
@@ -64,7 +66,7 @@ func (r *Ring) Repair(room int64) (lost bool, err error) {
 	before, _ := r.DiskUsed()
 	err = r.eachMirror(func(s *shard, m *mirror) error {
 		if s.used() == 0 && !slices.Contains(r.shards, s) {
-			_ = m.writeCheckpoint(s) // it matters only if the removal fails, and that is reported
+			_ = m.writeCheckpoint(s) // needed only if the removal fails, which is reported
 			r.litter = append(r.litter, m.mirrorName)
 		} else if _, err := r.set.FS.Stat(m.path); errors.Is(err, fs.ErrNotExist) {
 			lost = true
@@ -89,7 +91,7 @@ func (r *Ring) Repair(room int64) (lost bool, err error) {
 	return lost, err
 }
 
-// setMirror also has a waiting producer look again: it may now find room, or that there is no mirror.
+// setMirror also wakes a waiting producer, which may now find room, or find that no shard has a mirror.
 func (r *Ring) setMirror(s *shard, m *mirror) {
 	s.mirror.Store(m)
 	notify(r.room)
@@ -99,8 +101,8 @@ func (r *Ring) createMirror(s *shard) error {
 	if err := r.set.FS.MkdirAll(r.set.Dir); err != nil {
 		return err
 	}
-	r.number++
-	m, err := openMirror(r.set.FS, r.set.Dir, mirrorName{r.number, s.capacity(), rand.Uint32()}, vfs.Create)
+	r.lastNumber++
+	m, err := openMirror(r.set.FS, r.set.Dir, mirrorName{r.lastNumber, s.capacity(), rand.Uint32()}, vfs.Create)
 	if err != nil {
 		return err
 	}
@@ -112,7 +114,7 @@ func (r *Ring) createMirror(s *shard) error {
 	return nil
 }
 
-// removeLitter removes the litter, which is closed by then because Windows removes no open file.
+// removeLitter deletes mirrors only after they were closed, because Windows deletes no open file.
 func (r *Ring) removeLitter() (err error) {
 	r.litter = slices.DeleteFunc(r.litter, func(name mirrorName) bool {
 		failure := r.set.FS.Remove(filepath.Join(r.set.Dir, name.String()))

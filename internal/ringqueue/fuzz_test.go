@@ -25,7 +25,7 @@ func FuzzMirror(f *testing.F) {
 
 	f.Fuzz(func(t *testing.T, noteBytes, data []byte, signed uint32) {
 		file := make([]byte, mirrorLength(capacity))
-		slot, s := file[checkpointOffset(capacity, 1):][:checkpointSpace(capacity)], newShard(capacity)
+		slot, s := file[checkpointOffset(capacity, 1):][:checkpointSpace(capacity)], newShard(make([]byte, capacity))
 		copy(slot, noteBytes)
 		if signed>>31 > 0 {
 			signNote(slot, name.salt)

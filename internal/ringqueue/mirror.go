@@ -93,7 +93,7 @@ func (m *mirror) write(record Record, durably bool) error {
 }
 
 // sync returns once a sync that began after the call has ended. It fails if any sync has
-// failed since the count given, because that one may have discarded the caller's bytes.
+// failed since the caller read m.failures, because a failed sync may discard the caller's bytes.
 func (m *mirror) sync(failures uint64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -119,7 +119,7 @@ func (m *mirror) sync(failures uint64) error {
 	return nil
 }
 
-// syncFile syncs the name too, once, because the process that created it may have died first.
+// syncFile also syncs the directory, once: the process that created the file may have died before it did.
 func (m *mirror) syncFile() error {
 	err := m.file.Sync()
 	if err == nil && !m.listed {

@@ -3,8 +3,8 @@ package ringqueue
 import "slices"
 
 // Drain visits every record published since the last call. Within a shard, a record whose
-// Put returned before another's began comes first. Drain reports false if a producer that
-// was paused in mid-claim kept it from seeing some; its publication then wakes an armed owner.
+// Put returned before another's began comes first. Drain reports false if it was stopped by
+// a claim of unknown size. That claim's producer wakes an armed owner when it publishes.
 func (r *Ring) Drain(visit func(Record)) (complete bool) {
 	complete = true
 	for _, s := range r.owned {
@@ -32,12 +32,12 @@ func (r *Ring) hasRoom(size uint64) bool {
 	return slices.ContainsFunc(r.shards, func(s *shard) bool { return r.usable(s) && s.used()+size <= s.capacity() })
 }
 
-// Arm asks for a value on Settings.Wake once a shard has about the given number of bytes
-// to drain, or any record if it is 0. A producer that starts to wait always sends one.
-// If Arm reports false, that has happened already and the owner must drain before it sleeps.
+// Arm asks for a value on Settings.Wake once a shard has about the given number of bytes to
+// drain, or any record if bytes is 0. A producer that starts to wait for room always sends a value.
+// Arm reports false if the condition holds already: the owner must then drain before it sleeps.
 func (r *Ring) Arm(bytes int) bool {
 	for len(r.owned) > len(r.shards) && r.owned[0].used() == 0 {
-		r.changes += r.owned[0].releases
+		r.retiredReleases += r.owned[0].releases
 		r.owned = slices.Delete(r.owned, 0, 1) // lets its memory go
 	}
 	armed := true
@@ -65,7 +65,7 @@ func (r *Ring) Fill() float64 {
 
 // Changes returns a number that grows whenever something is released, and a Checkpoint is due.
 func (r *Ring) Changes() uint64 {
-	n := r.changes
+	n := r.retiredReleases
 	for _, s := range r.owned {
 		n += s.releases
 	}

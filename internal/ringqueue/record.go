@@ -108,7 +108,8 @@ func (r Record) fill(e *Entry) {
 	copy(back, e.Payload[copy(front, e.Payload):])
 }
 
-// sign adds what only recovery reads. The salt keeps a payload from posing as a record.
+// sign adds the checksums and the trailer, which only recovery reads.
+// The salt keeps a payload from posing as a record.
 func (r Record) sign(salt uint32) {
 	h := r.header()[:]
 	le.PutUint32(h[4:], r.bodySum(salt))

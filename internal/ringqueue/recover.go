@@ -23,15 +23,15 @@ func Inspect(fsys vfs.FS, dir string, visit func(Record)) ([]format.Damage, erro
 	})
 }
 
-// adoptMirrors fills r.mirrored with a shard for each mirror, oldest first. The newest take
-// puts again if they have the right size. The others are only drained, and come first.
+// adoptMirrors fills r.mirrored with a shard for each mirror, oldest first. The newest
+// shards take puts again if they have the right size. The older ones are only drained.
 func (r *Ring) adoptMirrors() ([]format.Damage, error) {
 	if r.set.FS == nil {
 		return nil, nil
 	}
 	damage, err := loadMirrors(r.set, vfs.Write, func(s *shard, whole bool) {
 		r.mirrored, r.shards = append(r.mirrored, s), append(r.shards, s)
-		r.number = max(r.number, s.mirror.Load().number)
+		r.lastNumber = max(r.lastNumber, s.mirror.Load().number)
 		if !whole || len(s.data) != r.set.ShardSize {
 			r.shards = nil
 		}
@@ -137,16 +137,17 @@ func (m *mirror) marks(s *shard) []mark {
 // restore publishes the live records where they lie, and marks all between them abandoned.
 func (m *mirror) restore(s *shard, latest checkpoint) (damage []format.Damage) {
 	marks := m.marks(s)
-	// The tail lies beyond every mark, so that none is ever taken for a new record's.
+	// The tail lies beyond every mark, so that an old mark is never taken for a new record's.
 	tail := latest.end()
 	for _, k := range marks {
 		tail = max(tail, k.position+k.size)
 	}
-	// A claim up to the tail proves that all one lap before it was released, whatever the checkpoint says.
+	// Space is claimed only when free, so all that lies a lap before the tail was released, checkpoint or not.
 	head := max(latest.head, tail-min(tail, m.capacity))
 	s.reset(head, tail)
 
-	// Each dead record starts a stretch of its own, so that the next checkpoint names it again.
+	// Each released or damaged record starts an abandoned stretch of its own, so that the next
+	// checkpoint sets its bit again.
 	next := head
 	abandonUpTo := func(position uint64) {
 		if next < position {
@@ -154,7 +155,8 @@ func (m *mirror) restore(s *shard, latest checkpoint) (damage []format.Damage) {
 		}
 		next = position
 	}
-	// What the checkpoint counted and no record answers for is lost too, from about the first gap on.
+	// Items that the checkpoint counted and no mark accounts for are lost too. They are reported
+	// at the first gap between marks.
 	missing, gap := int64(latest.items), head
 	for _, k := range marks {
 		if k.position < next {
@@ -180,7 +182,8 @@ func (m *mirror) restore(s *shard, latest checkpoint) (damage []format.Damage) {
 		}
 	}
 	abandonUpTo(tail)
-	if missing > 0 && head == latest.head { // or else records that it counted were released since
+	// If the head has moved past the checkpoint's, the missing items may simply have been released.
+	if missing > 0 && head == latest.head {
 		damage = append(damage, m.damage(s.at(gap), int(missing)))
 	}
 	return damage

@@ -40,29 +40,34 @@ type Settings struct {
 
 // Ring is a set of shards.
 type Ring struct {
-	set      Settings
-	shards   []*shard     // those that take puts
-	owned    []*shard     // the owner's list: shards of another geometry until they are empty, then the above
-	mirrored []*shard     // the checkpointer's list of the same
-	number   uint64       // the checkpointer's: above that of every mirror
-	litter   []mirrorName // the checkpointer's: closed mirrors that are still to be removed
-	changes  uint64       // the owner's: the releases of shards that have left its list
+	set    Settings
+	shards []*shard // the shards that take puts
+
+	// The owner and the checkpointer each list every shard: first the recovered ones of another
+	// geometry, until they are empty, and then the shards that take puts.
+	owned    []*shard
+	mirrored []*shard
+
+	retiredReleases uint64       // the owner's: releases of shards that have left its list
+	lastNumber      uint64       // the checkpointer's: the highest number of any mirror
+	litter          []mirrorName // the checkpointer's: closed mirrors that are still to be removed
+
 	affinity sync.Pool
 	writers  writerLimit
 
 	// Producers that found no room stand in line, so that small records cannot starve a large one.
-	// The line holds others back only while its first is looking for room: were all to queue
-	// behind goroutines that merely wait for a processor, it would never clear.
+	// New puts are held back only while the first in line is looking for room. If they also queued
+	// behind goroutines that merely wait for a processor, the line would never clear.
 	front    chan struct{} // held by the first in line
-	reserved atomic.Bool   // it has the next free space
-	wanted   atomic.Uint64 // the size that it needs, while it sleeps
-	room     chan struct{} // tells it to try again
+	reserved atomic.Bool   // the next free space is for the first in line
+	wanted   atomic.Uint64 // the size that the first in line needs, while it sleeps
+	room     chan struct{} // tells the first in line to try again
 	closed   chan struct{}
 	closing  sync.Once
 }
 
 // Open makes a ring of the records left in the mirrors, and reports those that were damaged.
-// It changes no file: a ring with mirrors takes puts once Repair has created those it lacks.
+// It changes no file: a shard without a mirror takes puts only once Repair has created one.
 func Open(set Settings) (*Ring, []format.Damage, error) {
 	set.ShardSize -= set.ShardSize % cellSize
 	if set.Shards < 0 {

@@ -20,13 +20,13 @@ const (
 // closedBit is set in the tail of a closed shard, so that no claim can follow the close.
 const closedBit = 1 << 63
 
-// asleepNoMore is a wake-up position that no producer reaches.
-const asleepNoMore = math.MaxUint64
+// neverWake is a wake-up position that no producer reaches.
+const neverWake = math.MaxUint64
 
 type shard struct {
 	data []byte
-	// Producers store their words atomically. The owner stores only to those of drained
-	// records, under mu, and so needs no atomic store, which would cost more than all else it does.
+	// Producers store their words atomically. The owner stores only to the words of drained
+	// records, under mu, and so uses plain stores: atomic ones would be most of its cost.
 	commit []uint32
 	mirror atomic.Pointer[mirror] // nil in memory, and while none can be created
 
@@ -47,10 +47,10 @@ type shard struct {
 	// The owner's alone.
 	cursor  Record
 	stopped bool     // the last drain ended at a claim of unknown size
-	pending []Record // those before the cursor that were still claimed when it passed
+	pending []Record // records that were still claimed when the cursor passed them
 }
 
-func shardOf(data []byte) *shard {
+func newShard(data []byte) *shard {
 	s := &shard{data: data, commit: make([]uint32, len(data)/cellSize)}
 	s.reset(0, 0)
 	return s
@@ -108,7 +108,7 @@ func (s *shard) claim(size uint64) (Record, error) {
 func (s *shard) publish(record Record, size uint64, state uint32) (wake bool) {
 	record.setState(size, state)
 	at := s.wakeAt.Load()
-	return record.position+size >= at && s.wakeAt.CompareAndSwap(at, asleepNoMore)
+	return record.position+size >= at && s.wakeAt.CompareAndSwap(at, neverWake)
 }
 
 // drain visits each record published since the last call. It reports false if it was
@@ -148,8 +148,8 @@ func (s *shard) take(record Record, state uint32, visit func(Record)) {
 	}
 }
 
-// release frees the first records, as far as they are this shard's, moves the head over all
-// that is free, and returns the other records. Only the owner calls it.
+// release frees the leading records that belong to this shard, moves the head past all free
+// space, and returns the remaining records. Only the owner calls it.
 func (s *shard) release(records []Record) (others []Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -168,9 +168,9 @@ func (s *shard) release(records []Record) (others []Record) {
 	return records
 }
 
-// arm asks to be woken once about the given number of bytes wait beyond the cursor, or by
-// any record if it is 0 or the last drain met a claim. It reports false if that is so
-// already. Only the owner calls it.
+// arm asks for a wake-up once about the given number of bytes wait beyond the cursor. If bytes
+// is 0, or the last drain met an unfinished claim, any record wakes the owner. arm reports false
+// if the condition holds already. Only the owner calls it.
 func (s *shard) arm(bytes uint64) bool {
 	if bytes > 0 && len(s.pending) == 0 && !s.stopped {
 		s.wakeAt.Store(s.cursor.position + bytes)

@@ -24,7 +24,7 @@ var epoch = time.Now()
 // writerLimit counts the producers inside a mirror write, which no context can interrupt.
 type writerLimit struct {
 	inside atomic.Int32
-	// since is when a writer entered with none leaving after it, or 0. That writer is still inside.
+	// since is when the first writer entered after the last one left, or 0. That writer is still inside.
 	since atomic.Int64
 }
 

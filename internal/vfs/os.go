@@ -38,7 +38,7 @@ func (o OS) MkdirAll(path string) error {
 		return err
 	}
 	if err := o.SyncDir(parent); err != nil {
-		return errors.Join(err, os.Remove(path)) // or the next call would take it for durable
+		return errors.Join(err, os.Remove(path)) // otherwise the next call would take the directory for durable
 	}
 	return nil
 }
