@@ -13,7 +13,6 @@ import (
 	"go.opentelemetry.io/collector/pdata/pprofile"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
@@ -80,7 +79,7 @@ func TestPartlyDeliveredBatch(t *testing.T) {
 	q := newQueue(t)
 	q.write(q.laneDir(otlpwire.Logs), stored(otlpwire.Logs, "", 0, 10, 0, ""))
 	log := q.log(q.laneDir(otlpwire.Logs))
-	entry := must(log.Next(logstore.Unread))
+	entry := must(log.Next())
 	entry.Lo, entry.Hi = 3, 7
 	log.Ack(entry)
 	require.NoError(t, log.Flush())

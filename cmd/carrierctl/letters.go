@@ -8,14 +8,15 @@ import (
 	"sync"
 
 	"github.com/cenkalti/backoff/v7"
+	"go.opentelemetry.io/collector/component"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/otelcarrier/carrier/exporter/carrierexporter"
 	"github.com/otelcarrier/carrier/internal/destination"
-	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
@@ -91,7 +92,7 @@ func (l *letters) sendAll(stopped context.Context, j job) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if orderOf(l.config, b.signal()) == engine.Strict {
+		if l.config.EngineSettings(component.ID{}, []otlpwire.Signal{b.signal()}).Signals[b.signal()].Ordered() {
 			return l.send(ctx, b)
 		}
 		senders.Go(func() error { return l.send(ctx, b) })

@@ -46,6 +46,7 @@ func (c *purgeCmd) Run(con *console) error {
 		return c.matches(b) && (c.OlderThan == nil || now.Sub(time.Unix(0, b.Newest)) > *c.OlderThan)
 	}
 	r, shown := newReader(con.note), newSummary()
+	shown.deadLetters = c.DeadLetters
 	for _, f := range folders {
 		if err := r.batches(f.folder, c.filter, func(b batch) error {
 			if doomed(b) {

@@ -139,7 +139,7 @@ func (r *reader) each(log *logstore.Log, visit func(batch) error) error {
 // next takes a log's oldest batch that has a sound header, if there is one.
 func (r *reader) next(log *logstore.Log) (_ batch, ok bool, _ error) {
 	for {
-		entry, err := log.Next(logstore.Unread)
+		entry, err := log.Next()
 		if err == nil || errors.Is(err, io.EOF) {
 			return batch{Entry: entry}, err == nil, nil
 		}

@@ -38,8 +38,9 @@ type lane struct {
 
 // summary is amounts by lane.
 type summary struct {
-	amounts map[lane]amount
-	reasons map[lane]int // the number of distinct reasons in each lane
+	deadLetters bool
+	amounts     map[lane]amount
+	reasons     map[lane]int // the number of distinct reasons in each lane
 }
 
 // A backend that quotes the data gives each dead letter a reason of its own, so a lane lists only its first few.
@@ -48,13 +49,15 @@ const (
 	otherReasons = "(other reasons)"
 )
 
-func newSummary() *summary { return &summary{map[lane]amount{}, map[lane]int{}} }
+func newSummary() *summary { return &summary{amounts: map[lane]amount{}, reasons: map[lane]int{}} }
 
 // add counts an amount in a batch's lane.
 func (s *summary) add(f folder, b batch, more amount) {
 	whole := lane{folder: f, signal: b.signal(), tenant: b.tenant()}
 	row := whole
-	row.reason = b.Note
+	if s.deadLetters { // the note of a queued batch is not text
+		row.reason = b.Note
+	}
 	if _, known := s.amounts[row]; !known {
 		if s.reasons[whole]++; s.reasons[whole] > maxReasons {
 			row.reason = otherReasons
@@ -76,7 +79,7 @@ func (s *summary) addQueued(r *reader, f folder, signals signalFilter) error {
 		first, ok, err := r.next(log)
 		if ok {
 			usage, all := log.Usage(), amountOf(first)
-			all.items, all.bytes = all.items+usage.Items[logstore.Unread], usage.Bytes
+			all.items, all.bytes = all.items+usage.Unread, usage.Bytes
 			s.add(f, first, all)
 		}
 		return err
@@ -85,6 +88,7 @@ func (s *summary) addQueued(r *reader, f folder, signals signalFilter) error {
 
 // addDeadLetters adds a folder's dead letters.
 func (s *summary) addDeadLetters(r *reader, f folder, signals signalFilter) error {
+	s.deadLetters = true
 	return r.batches(f, filter{signalFilter: signals, DeadLetters: true}, s.adder(f))
 }
 

@@ -97,7 +97,7 @@ func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
 		return err
 	}
 
-	set := c.cfg.engineSettings(c.set.ID, c.signals)
+	set := c.cfg.EngineSettings(c.set.ID, c.signals)
 	set.Destination = c.destination
 	set.Logger = c.set.Logger
 	set.OnHealth = c.health.set

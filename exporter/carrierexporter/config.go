@@ -32,6 +32,8 @@ type Config struct {
 type BatchConfig struct {
 	// MaxSize bounds a batch before compression.
 	MaxSize Size `mapstructure:"max_size"`
+	// MaxItems bounds the items of a request to the backend; 0 sets no limit.
+	MaxItems int `mapstructure:"max_items"`
 	// FlushTimeout is how long a partial batch waits for more records.
 	FlushTimeout time.Duration `mapstructure:"flush_timeout"`
 
@@ -56,7 +58,7 @@ type QueueConfig struct {
 	MaxAge time.Duration `mapstructure:"max_age"`
 	// Senders is the most requests in flight per signal.
 	Senders int `mapstructure:"senders"`
-	// Order, when unset, is strict for metrics and oldest_first for the other signals.
+	// Order, when unset, is per_source for metrics and oldest_first for the other signals.
 	Order Order `mapstructure:"order,omitempty"`
 	// ReplayRateLimit bounds the wire bytes a second sent from the log; 0 sets no limit.
 	ReplayRateLimit Size `mapstructure:"replay_rate_limit"`
@@ -74,13 +76,13 @@ type Durability string
 // Policy says what happens when the queue is full: blocking, overwrite or reject.
 type Policy string
 
-// Order says which data is sent first: oldest_first, fresh_first or strict.
+// Order says which data is sent first: oldest_first, fresh_first, per_source or strict.
 type Order string
 
 var (
 	durabilities = map[Durability]engine.Durability{"memory": engine.Memory, "crash": engine.Crash, "power": engine.Power}
 	policies     = map[Policy]engine.Policy{"blocking": engine.Blocking, "overwrite": engine.Overwrite, "reject": engine.Reject}
-	orders       = map[Order]engine.Order{"oldest_first": engine.OldestFirst, "fresh_first": engine.FreshFirst, "strict": engine.Strict}
+	orders       = map[Order]engine.Order{"oldest_first": engine.OldestFirst, "fresh_first": engine.FreshFirst, "per_source": engine.PerSource, "strict": engine.Strict}
 )
 
 // UnmarshalText ignores letter case.
@@ -114,7 +116,7 @@ func createDefaultConfig() component.Config {
 			BlockTimeout: 3 * time.Second, // stock clients give up after 5 s
 			RingSize:     16 * miB,
 			MaxDiskSize:  4 * giB,
-			Senders:      8,
+			Senders:      10, // as many as the stock exporter has consumers
 			DrainTimeout: 5 * time.Second,
 		},
 	}
@@ -127,20 +129,22 @@ func (q *QueueConfig) orderOf(signal otlpwire.Signal) engine.Order {
 	case q.Order != "":
 		return orders[q.Order]
 	case signal == otlpwire.Metrics:
-		return engine.Strict // Prometheus refuses, or silently drops, reordered samples
+		return engine.PerSource // Prometheus refuses, or silently drops, reordered samples
 	default:
 		return engine.OldestFirst
 	}
 }
 
-// engineSettings translates a valid config. The caller adds the destination, logger and hooks.
-func (c *Config) engineSettings(id component.ID, signals []otlpwire.Signal) engine.Settings {
+// EngineSettings translates a valid config, for the exporter and for carrierctl. The caller adds
+// the destination, logger and hooks. Its result is internal to Carrier, and may change in any release.
+func (c *Config) EngineSettings(id component.ID, signals []otlpwire.Signal) engine.Settings {
 	q := &c.Queue
 	set := engine.Settings{
 		Signals:      make(map[otlpwire.Signal]engine.Order, len(signals)),
 		Timeout:      c.Timeout,
 		Retry:        c.Retry,
 		BatchSize:    int(c.Batch.MaxSize),
+		BatchItems:   c.Batch.MaxItems,
 		FlushTimeout: c.Batch.FlushTimeout,
 		FS:           vfs.OS{},
 		Directory:    queuedir.Folder(q.Directory, id),

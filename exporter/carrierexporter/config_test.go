@@ -52,7 +52,7 @@ func TestEngineSettings(t *testing.T) {
 	signals := []otlpwire.Signal{otlpwire.Traces, otlpwire.Metrics}
 	t.Run("defaults", func(t *testing.T) {
 		assert.Equal(t, engine.Settings{
-			Signals: map[otlpwire.Signal]engine.Order{otlpwire.Traces: engine.OldestFirst, otlpwire.Metrics: engine.Strict},
+			Signals: map[otlpwire.Signal]engine.Order{otlpwire.Traces: engine.OldestFirst, otlpwire.Metrics: engine.PerSource},
 			Timeout: 30 * time.Second,
 			Retry: configretry.BackOffConfig{
 				Enabled: true, InitialInterval: time.Second, MaxInterval: 30 * time.Second, Multiplier: 1.5, RandomizationFactor: 0.5,
@@ -60,8 +60,8 @@ func TestEngineSettings(t *testing.T) {
 			BatchSize: 1 << 20, FlushTimeout: 200 * time.Millisecond,
 			FS: vfs.OS{}, Directory: queuedir.Folder("/var/lib/otelcol/carrier", id),
 			Durability: engine.Crash, Policy: engine.Blocking, BlockTimeout: 3 * time.Second,
-			RingSize: 16 << 20, MaxDiskSize: 4 << 30, Senders: 8, DrainTimeout: 5 * time.Second,
-		}, mustLoad(t, toGRPC).engineSettings(id, signals))
+			RingSize: 16 << 20, MaxDiskSize: 4 << 30, Senders: 10, DrainTimeout: 5 * time.Second,
+		}, mustLoad(t, toGRPC).EngineSettings(id, signals))
 	})
 	t.Run("every key", func(t *testing.T) {
 		assert.Equal(t, engine.Settings{
@@ -75,7 +75,7 @@ func TestEngineSettings(t *testing.T) {
 			Durability: engine.Power, Policy: engine.Overwrite, BlockTimeout: time.Second,
 			RingSize: 64 << 20, Shards: 4, MaxDiskSize: 3 << 29, MaxAge: 72 * time.Hour, Senders: 3,
 			ReplayRate: 1234567, MetadataKeys: []string{"X-Scope-OrgID", "region"},
-		}, mustLoad(t, toGRPC, everyKey).engineSettings(id, signals))
+		}, mustLoad(t, toGRPC, everyKey).EngineSettings(id, signals))
 	})
 }
 
@@ -144,7 +144,7 @@ func TestBadValues(t *testing.T) {
 
 		"queue: {durability: disk}": `queue.durability is "disk": it must be one of ["crash" "memory" "power"]`,
 		"queue: {policy: drop}":     `queue.policy is "drop": it must be one of ["blocking" "overwrite" "reject"]`,
-		"queue: {order: fifo}":      `queue.order is "fifo": it must be one of ["fresh_first" "oldest_first" "strict"]`,
+		"queue: {order: fifo}":      `queue.order is "fifo": it must be one of ["fresh_first" "oldest_first" "per_source" "strict"]`,
 		"queue: {directory: ''}":    `queue.directory is empty`,
 		"queue: {directory: ~/q}":   `queue.directory is "~/q": only a shell expands ~`,
 		"queue: {rng_size: 1MiB}":   `rng_size`,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/otelcarrier/carrier/exporter/carrierexporter/internal/metadata"
 	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
@@ -125,7 +126,7 @@ func (t *telemetry) observe(o metric.Observer, stats engine.Stats) {
 		stock := &t.signals[signal]
 		o.ObserveInt64(stock.sent, s.Delivered, stock.endpoint)
 		o.ObserveInt64(stock.sendFailed, givenUp(s.Totals), stock.endpoint)
-		o.ObserveInt64(stock.enqueueFailed, s.Refused, component)
+		o.ObserveInt64(stock.enqueueFailed, s.NotAccepted, component)
 		t.observeSignal(o, signal, s)
 		if t.tenants != nil {
 			t.observeTenants(o, signal, s)
@@ -151,7 +152,7 @@ func (t *telemetry) observeSignal(o metric.Observer, signal otlpwire.Signal, s e
 		o.ObserveInt64(t.ExporterCarrierQueuedItems, tier.Items, attrs)
 		o.ObserveInt64(t.ExporterCarrierQueuedBytes, tier.Bytes, attrs)
 	}
-	for _, reason := range engine.DropReasons {
+	for _, reason := range lane.DropReasons {
 		o.ObserveInt64(t.ExporterCarrierDroppedItems, s.Dropped[reason], t.attributes(signal, attribute.String("reason", reason.String())))
 	}
 }
@@ -170,13 +171,7 @@ func (t *telemetry) observeTenants(o metric.Observer, signal otlpwire.Signal, s 
 }
 
 // givenUp counts the items that will not be sent again.
-func givenUp(t engine.Totals) int64 {
-	items := t.DeadLettered
-	for _, dropped := range t.Dropped {
-		items += dropped
-	}
-	return items
-}
+func givenUp(t engine.Totals) int64 { return t.DeadLettered + t.Lost() }
 
 // age is in seconds, and 0 for an empty queue or after the clock was set back.
 func age(oldest time.Time) float64 {

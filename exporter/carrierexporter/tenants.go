@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
 )
@@ -66,14 +67,14 @@ func (l *tenantLedger) update(signal otlpwire.Signal, stats engine.SignalStats) 
 	named, overflow := l[signal].named, &l[signal].overflow
 	overflow.oldest = time.Time{}
 	live := make(map[queuedir.Tenant]engine.LaneStats, len(named))
-	for _, lane := range stats.Lanes {
-		if named[lane.Tenant] == nil && len(named) < maxTenantSeries {
-			named[lane.Tenant] = &tenantSeries{label: tenantLabel(lane.Tenant)}
+	for _, tenant := range stats.Lanes {
+		if named[tenant.Tenant] == nil && len(named) < maxTenantSeries {
+			named[tenant.Tenant] = &tenantSeries{label: tenantLabel(tenant.Tenant)}
 		}
-		if named[lane.Tenant] != nil {
-			live[lane.Tenant] = lane
-		} else if !lane.Oldest.IsZero() && (overflow.oldest.IsZero() || lane.Oldest.Before(overflow.oldest)) {
-			overflow.oldest = lane.Oldest
+		if named[tenant.Tenant] != nil {
+			live[tenant.Tenant] = tenant
+		} else {
+			overflow.oldest = lane.Earlier(overflow.oldest, tenant.Oldest)
 		}
 	}
 

@@ -31,6 +31,7 @@ func (c *Config) Validate() error {
 		positive("timeout", c.Timeout),
 		c.validateRetry(),
 		within("batch.max_size", c.Batch.MaxSize, minBatchSize, maxBatchSize),
+		notNegative("batch.max_items", c.Batch.MaxItems),
 		positive("batch.flush_timeout", c.Batch.FlushTimeout),
 		q.validateDirectory(),
 		oneOf("queue.durability", q.Durability, durabilities),
@@ -133,7 +134,7 @@ func positive(key string, value time.Duration) error {
 	return nil
 }
 
-func notNegative[T time.Duration | Size](key string, value T) error {
+func notNegative[T int | time.Duration | Size](key string, value T) error {
 	if value < 0 {
 		return fmt.Errorf("%s is %v: it must be 0 or more", key, value)
 	}

@@ -6,23 +6,29 @@ import (
 	"github.com/cenkalti/backoff/v7"
 )
 
-// shortestInterval keeps retry intervals of zero from making a hot loop.
-const shortestInterval = 10 * time.Millisecond
+func (w *Window[B]) newBackOff() backoff.ExponentialBackOff {
+	r := &w.set.Retry
+	return backoff.ExponentialBackOff{
+		InitialInterval: r.InitialInterval, RandomizationFactor: r.RandomizationFactor, Multiplier: r.Multiplier, MaxInterval: r.MaxInterval,
+	}
+}
 
+// nextInterval keeps retry intervals of zero from making a hot loop.
 func nextInterval(b *backoff.ExponentialBackOff) time.Duration {
-	return max(b.NextBackOff(), shortestInterval)
+	return max(b.NextBackOff(), 10*time.Millisecond)
 }
 
-// concurrency is how many requests may be in flight. As in TCP, a failure sends it back to
-// one; it then grows quickly to half of where it failed, and slowly from there.
-type concurrency struct {
-	limit, threshold, most int
-	successes              int
-}
+// concurrency is how many requests may be in flight. As in TCP, it starts at one, and a failure sends
+// it back there. It then grows quickly to half of where it failed, and slowly from there.
+type concurrency struct{ limit, threshold, passes int }
 
-func (c *concurrency) succeed() {
-	if c.successes++; c.limit < c.threshold || c.successes >= c.limit {
-		c.limit, c.successes = min(c.limit+1, c.most), 0
+// pass also keeps the requests so few that, if they share a thin link, each ends well within the timeout.
+func (c *concurrency) pass(inFlight int, took time.Duration, set Settings) {
+	if c.passes++; c.limit < c.threshold || c.passes >= c.limit {
+		c.limit, c.passes = min(c.limit+1, set.Senders), 0
+	}
+	if set.Timeout > 0 && took > 0 {
+		c.limit = max(min(c.limit, int(0.7*float64(inFlight)*float64(set.Timeout)/float64(took))), 1)
 	}
 }
 
@@ -30,30 +36,46 @@ func (c *concurrency) fail() {
 	if c.limit > 1 {
 		c.threshold = c.limit / 2
 	}
-	c.limit, c.successes = 1, 0
+	c.limit, c.passes = 1, 0
 }
 
-// A learned size doubles after this many successes or this long, so that a wrong or
-// outdated lesson is soon undone, and a right one costs a rare refusal.
+// The size limit stays at what has passed for limitHold after a request seemed too large, so that a real
+// limit is seldom probed, and for badDataHold after bad data, because merging would only spread the next.
 const (
-	lessonRequests = 256
-	lessonTime     = time.Minute
+	limitHold   = 10 * time.Second
+	badDataHold = 2 * time.Second
 )
 
-// sizeLimit is the size of request that the backend is known to take.
+// sizeLimit is the size up to which clients' requests are merged.
 type sizeLimit struct {
-	learned   int // 0 if there is no known limit
-	since     time.Time
-	successes int
+	size, most int
+	proven     int  // the largest size that has passed lately
+	stated     bool // the backend said that size was the cause, so a client's request is cut too
+	holdUntil  time.Time
 }
 
-func (s *sizeLimit) learn(size int, now time.Time) { *s = sizeLimit{learned: size, since: now} }
+func (s *sizeLimit) shrink(failed int, stated bool, now time.Time) {
+	if s.holdUntil = (time.Time{}); failed > s.proven || stated {
+		s.holdUntil = now.Add(limitHold)
+	}
+	s.size, s.proven, s.stated = max(min(s.size, failed/2), 1), min(s.proven, failed-failed/10), s.stated || stated
+}
 
-func (s *sizeLimit) succeed(now time.Time, batchSize int) {
-	if s.successes++; s.learned > 0 && (s.successes >= lessonRequests || now.Sub(s.since) >= lessonTime) {
-		s.learn(2*s.learned, now)
+func (s *sizeLimit) hold(now time.Time) {
+	if s.proven = min(s.proven, s.size); s.holdUntil.Before(now.Add(badDataHold)) {
+		s.holdUntil = now.Add(badDataHold)
 	}
-	if s.learned >= batchSize {
-		s.learned = 0
+}
+
+// pass grows the limit by about 15% for a request that was never halved.
+func (s *sizeLimit) pass(size int, whole bool, now time.Time) {
+	s.proven = max(s.proven, size)
+	most := s.most
+	if now.Before(s.holdUntil) {
+		most = min(most, max(s.proven, s.size))
 	}
+	if whole {
+		s.size = min(max(s.size+s.size/7+1, size), most)
+	}
+	s.stated = s.stated && s.size < s.most
 }

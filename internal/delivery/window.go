@@ -1,9 +1,19 @@
+// Package delivery decides what a lane sends next, and what a reply means for it. It does no I/O
+// and reads no clock. docs/guarantees.md states the policy for users.
+//
+// Merging clients' requests is an optimisation, and trouble undoes it. Unmerged, a lane sends what the
+// stock exporter would, but keeps what that drops. Whatever more it tries comes out of a budget.
+//
+//	compose.go   which waiting data makes the next request, and what order forbids
+//	failure.go   what becomes of a request that failed: repeat, halve, give up or defer
+//	outage.go    whether the backend or the data is at fault when nothing passes
+//	pace.go      how large requests are, and how many are in flight
 package delivery
 
 import (
+	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v7"
 	"go.opentelemetry.io/collector/config/configretry"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
@@ -11,153 +21,274 @@ import (
 
 // Settings describes a lane.
 type Settings struct {
-	Senders   int
-	Strict    bool // one request at a time, in order
-	Divisible bool
-	BatchSize int
-	Retry     configretry.BackOffConfig
+	Order      Order
+	Senders    int
+	Divisible  bool // requests can be merged and cut
+	BatchSize  int
+	BatchItems int // 0: no limit
+	Timeout    time.Duration
+	Retry      configretry.BackOffConfig
+	// Thorough is for dead letters, which are expected to be refused: every refusal is searched to the single item.
+	Thorough bool
 }
 
-// Pile is where work comes from.
-type Pile uint8
+// Piece is a run of items of one batch, which the window knows only as a B.
+// A batch enters as one piece, and is cut only once Open has told its parts.
+type Piece[B comparable] struct {
+	Batch B
+	otlpwire.Range
+	Size           int   // before compression; an estimate for a share of a part
+	Oldest, Newest int64 // when its batch's items were accepted, in Unix nanoseconds
+	Recovered      bool  // it was accepted before this start, and may have been delivered then
+	Vouched        bool  // later data passed when nothing else did, so a failure is its own
 
-// The piles.
+	// Set by Open.
+	Source       uint64
+	Record, Part int // tell a batch's client requests and parts apart
+}
+
+func (p Piece[B]) closed() bool { return p.Source == 0 }
+
+func (p Piece[B]) slice(lo, hi int) Piece[B] {
+	p.Size, p.Range = int(int64(p.Size)*int64(hi-lo)/int64(p.Len())), otlpwire.Range{Lo: lo, Hi: hi}
+	return p
+}
+
+// Need is what a request lacks before it can be sent.
+type Need uint8
+
+// The needs.
 const (
-	Untried Pile = iota
-	Aside        // refused scouts
+	Nothing Need = iota
+	Parts        // of the batches of its pieces
+	Sample       // an item of the next batch beyond the window
+	Newest       // the last item beyond the window
 )
 
-// Source supplies a window with work, in order.
-type Source[B comparable] interface {
-	// Waiting reports whether the pile has work that is due, even if it is not at hand yet.
-	Waiting(Pile) bool
-	// Take returns the pile's next work if it is at hand.
-	Take(Pile) (Work[B], bool)
+// Request is pieces that travel together.
+type Request[B comparable] struct {
+	Pieces []Piece[B]
+	Needs  Need
+	// Scout marks one item that is sent to learn whether anything passes. Until then its owner keeps it.
+	Scout bool
+	history
+	state     state
+	started   uint64 // the tick of its latest attempt
+	inFlight  int    // requests under way at that tick, itself included
+	notBefore time.Time
+	cursor    int // a scout's: the place of the next
 }
 
-// Window is the delivery state of one lane.
+type state uint8
+
+const (
+	unsent state = iota // its pieces count as never tried
+	ready               // to be sent as it is
+	sending
+	failed  // not yet judged
+	refused // searched as far as it will be: a dead letter, once other data passes
+	waiting // likewise, but its error is retryable: it has a backoff of its own
+)
+
+func (r *Request[B]) size() (size int) {
+	for _, p := range r.Pieces {
+		size += p.Size
+	}
+	return size
+}
+
+// Supply is what the lane can offer beside the window.
+type Supply[B comparable] struct {
+	// Usable reports whether a batch may be sent now.
+	Usable func(B) bool
+	// More says that the lane has data beyond the window, and Sample is the item of it that was asked for.
+	More   bool
+	Sample *Piece[B]
+}
+
+// Window is the data that a lane is delivering, and all that it has learned of its backend.
 type Window[B comparable] struct {
-	set     Settings
-	pieces  []*Piece[B] // oldest first; what is set aside belongs before the scouts
+	set Settings
+	// A source's data in tried is older than its data in fresh. Both are oldest first.
+	tried   []*Request[B]
+	fresh   []Piece[B]
 	sending int
+	scout   *Request[B] // in flight; nothing else begins or leaves meanwhile
 
 	// Ticks count attempts, and so order their starts against replies.
-	tick       uint64
-	witness    uint64 // the latest start of an attempt that got through
-	failedAt   uint64 // the latest pause, or refusal of data that had nothing against it
-	overtookAt uint64 // when a scout got past data that is still refused; 0 if none has
+	tick   uint64
+	passed uint64 // the latest start of an attempt that passed
 
-	down        bool // the lane was paused, and nothing sent since got through
-	throttled   bool // the backend said for how long
-	pausedUntil time.Time
-
-	round         round
-	pauses, rests backoff.ExponentialBackOff // for a backend that is down; between rounds
-	concurrency   concurrency
-	size          sizeLimit
+	blame
+	outage
+	concurrency    concurrency
+	limit          sizeLimit
+	selectiveUntil time.Time     // until then, a pause that the backend asks for holds only the request that it answers
+	slowFor        time.Duration // the sum of the round trips since the last quick one
 }
 
 // New returns an empty window.
 func New[B comparable](set Settings) *Window[B] {
-	if set.Strict {
-		set.Senders = 1
+	w := &Window[B]{
+		set: set, concurrency: concurrency{limit: 1, threshold: set.Senders},
+		limit: sizeLimit{size: set.BatchSize, most: set.BatchSize},
 	}
-	intervals := backoff.ExponentialBackOff{
-		InitialInterval: set.Retry.InitialInterval, RandomizationFactor: set.Retry.RandomizationFactor,
-		Multiplier: set.Retry.Multiplier, MaxInterval: set.Retry.MaxInterval,
-	}
-	return &Window[B]{
-		set:  set,
-		tick: 1, witness: 1, // the backend is taken to work until it fails
-		concurrency: concurrency{limit: set.Senders, threshold: set.Senders, most: set.Senders},
-		pauses:      intervals, rests: intervals,
-	}
+	w.startOver()
+	return w
 }
 
-// Pieces returns the pieces in order. The slice is valid until the window changes.
-func (w *Window[B]) Pieces() []*Piece[B] { return w.pieces }
+// Add puts a batch behind all that the window holds.
+func (w *Window[B]) Add(p Piece[B]) { w.fresh = append(w.fresh, p) }
+
+// Open replaces a batch's one piece with its parts, which are in the order to send them in.
+// Their Batch, times and flags are filled in, and they are narrowed to the items that the piece had.
+func (w *Window[B]) Open(batch B, parts []Piece[B]) {
+	w.rewrite(func(p Piece[B]) bool { return p.Batch == batch && p.closed() }, func(whole Piece[B]) (pieces []Piece[B]) {
+		for _, part := range parts {
+			if lo, hi := max(part.Lo, whole.Lo), min(part.Hi, whole.Hi); lo < hi {
+				p := whole
+				p.Range, p.Size, p.Source, p.Record, p.Part = part.Range, part.Size, part.Source, part.Record, part.Part
+				pieces = append(pieces, p.slice(lo, hi))
+			}
+		}
+		return pieces
+	}, true)
+}
+
+// Drop removes what the window has of a batch, but for what is being sent, and returns it.
+func (w *Window[B]) Drop(batch B) (dropped []otlpwire.Range) {
+	if w.scout == nil || w.scout.Pieces[0].Batch != batch {
+		w.rewrite(func(p Piece[B]) bool { return p.Batch == batch }, func(p Piece[B]) []Piece[B] {
+			dropped = append(dropped, p.Range)
+			return nil
+		}, false)
+	}
+	return dropped
+}
+
+// rewrite replaces each matching piece.
+func (w *Window[B]) rewrite(match func(Piece[B]) bool, replace func(Piece[B]) []Piece[B], inFlightToo bool) {
+	apply := func(pieces []Piece[B]) []Piece[B] {
+		first := slices.IndexFunc(pieces, match)
+		if first < 0 {
+			return pieces
+		}
+		out := slices.Clone(pieces[:first])
+		for _, p := range pieces[first:] {
+			if match(p) {
+				out = append(out, replace(p)...)
+			} else {
+				out = append(out, p)
+			}
+		}
+		return out
+	}
+	w.fresh = apply(w.fresh)
+	w.tried = slices.DeleteFunc(w.tried, func(r *Request[B]) bool {
+		if r.state != sending || inFlightToo {
+			r.Pieces = apply(r.Pieces)
+		}
+		return len(r.Pieces) == 0
+	})
+}
 
 // Sending returns the number of attempts under way.
 func (w *Window[B]) Sending() int { return w.sending }
 
-// Failing reports whether nothing of the lane is getting through: the backend is down,
-// or a whole round has found no witness. Data that is known to be bad does not count.
-func (w *Window[B]) Failing() bool {
-	return w.down || !w.flowing() && (w.round.number > 0 || !w.searching())
-}
+// Proven reports whether the backend has taken data of the lane, and is not failing now.
+func (w *Window[B]) Proven() bool { return w.passed > 0 && !w.Failing() }
 
-// flowing reports whether data has got through since the lane last failed.
-func (w *Window[B]) flowing() bool { return w.witness > w.failedAt }
-
-// Throttled reports whether the lane fails only because the backend asked it to wait.
-func (w *Window[B]) Throttled() bool { return w.down && w.throttled }
-
-// BatchSize returns the size up to which new batches should be filled.
-func (w *Window[B]) BatchSize() int {
-	if w.size.learned > 0 {
-		return min(w.size.learned, w.set.BatchSize)
-	}
-	return w.set.BatchSize
-}
-
-// WakeAt returns when time alone may next give Next something to return, or zero if it cannot.
+// WakeAt returns when time alone may next change what Next returns, or zero if it cannot.
 func (w *Window[B]) WakeAt(now time.Time) (at time.Time) {
 	if now.Before(w.pausedUntil) {
 		return w.pausedUntil
 	}
-	consider := func(t time.Time) {
-		if t.After(now) && (at.IsZero() || t.Before(at)) {
-			at = t
+	for _, r := range w.tried {
+		if r.notBefore.After(now) && (at.IsZero() || r.notBefore.Before(at)) {
+			at = r.notBefore
 		}
-	}
-	consider(w.round.next)
-	for _, p := range w.pieces {
-		consider(p.notBefore)
 	}
 	return at
 }
 
-// Next begins an attempt, or returns nil if none should begin now.
-// The caller ends each with Finish or Return.
-func (w *Window[B]) Next(now time.Time, source Source[B]) *Piece[B] {
-	if now.Before(w.pausedUntil) || w.sending >= w.concurrency.limit || w.sending > 0 && !w.flowing() {
-		return nil
+// Next returns the request to send now, or nil. The caller may meet its needs, Begin it, or pass it over.
+// If there is none, hungry reports whether data that is added now could go at once.
+func (w *Window[B]) Next(now time.Time, supply Supply[B]) (r *Request[B], hungry bool) {
+	if now.Before(w.pausedUntil) || w.scout != nil {
+		return nil, false
 	}
-	p := w.choose(now, source)
-	if p == nil {
-		return nil
+	w.unmerge()
+	for _, r := range w.tried {
+		if r.state == failed { // Review has left it for lack of its parts
+			if !slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return !supply.Usable(p.Batch) }) {
+				return &Request[B]{Pieces: r.Pieces, Needs: Parts}, false
+			}
+		}
 	}
-	// The margin spares the pieces that estimates put just above the limit.
-	for learned := w.size.learned; learned > 0 && p.Size > learned+learned/8 && w.divisible(p); {
-		p, _ = w.halve(p)
+	if w.streak < longStreak {
+		if w.sending >= w.concurrency.limit {
+			return nil, false
+		}
+		if r, hungry = w.choose(now, supply.Usable); !w.wantsWitness(now, r == nil && w.sending == 0) {
+			return r, hungry
+		}
+		w.streak = longStreak
+	}
+	return w.nextScout(now, supply), true
+}
+
+// Begin starts an attempt of the request that Next has just returned. Finish or Cancel ends it.
+func (w *Window[B]) Begin(r *Request[B], now time.Time) {
+	switch {
+	case r.Scout:
+		w.beginScout(r)
+	case r.state == unsent:
+		w.takeFresh(r.Pieces)
+		w.tried = append(w.tried, r)
+		w.earn(r.size(), now.Sub(time.Unix(0, r.Pieces[0].Newest)))
+	case r.search != nil:
+		w.spend(r.size(), w.set.BatchSize, r.search)
 	}
 	w.tick++
 	w.sending++
-	p.sending, p.started = true, w.tick
-	p.parked, p.witnessed = false, p.witnessed || w.hasWitness(p)
-	return p
+	r.state, r.started, r.inFlight = sending, w.tick, w.sending
 }
 
-// Return ends an attempt that never reached the backend. The piece waits until the given time.
-func (w *Window[B]) Return(p *Piece[B], notBefore time.Time) {
+// Cancel ends an attempt whose end says nothing about the backend.
+func (w *Window[B]) Cancel(r *Request[B]) {
 	w.sending--
-	p.sending, p.notBefore = false, notBefore
-}
-
-// Cut takes items out of a piece that is not being sent.
-func (w *Window[B]) Cut(p *Piece[B], r otlpwire.Range) {
-	for _, part := range w.replace(p, otlpwire.Range{Lo: p.Lo, Hi: r.Lo}, otlpwire.Range{Lo: r.Hi, Hi: p.Hi}) {
-		part.standing = p.standing
+	if r.state = ready; r.Scout {
+		w.scout = nil
+	} else if r.search != nil {
+		r.search.busy = false
 	}
 }
 
-// SetAside offers the refused scouts to put, in order, until it declines one. It forgets those taken.
-func (w *Window[B]) SetAside(put func(Work[B]) bool) {
-	for {
-		p := w.first(func(p *Piece[B]) bool { return p.scout && p.parked })
-		if p == nil || !put(p.Work) {
-			return
+// takeFresh removes pieces from fresh, which has each of them, in order, as a piece or the start of one.
+func (w *Window[B]) takeFresh(pieces []Piece[B]) {
+	kept := w.fresh[:0]
+	for _, p := range w.fresh {
+		if len(pieces) > 0 && pieces[0].Batch == p.Batch && pieces[0].Lo == p.Lo {
+			taken := pieces[0].Hi
+			if pieces = pieces[1:]; taken == p.Hi {
+				continue
+			}
+			p = p.slice(taken, p.Hi)
 		}
-		w.replace(p)
+		kept = append(kept, p)
 	}
+	clear(w.fresh[len(kept):])
+	w.fresh = kept
+}
+
+// unmerge hands the pieces of unsent requests back to fresh.
+func (w *Window[B]) unmerge() {
+	var pieces []Piece[B]
+	w.tried = slices.DeleteFunc(w.tried, func(r *Request[B]) bool {
+		if r.state == unsent {
+			pieces = append(pieces, r.Pieces...)
+		}
+		return r.state == unsent
+	})
+	w.fresh = slices.Insert(w.fresh, 0, pieces...)
 }

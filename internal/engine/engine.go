@@ -5,133 +5,142 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/otelcarrier/carrier/internal/budget"
+	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
+	"github.com/otelcarrier/carrier/internal/ringqueue"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
-// Engine is the queue of one component.
+// Engine is the queue of one component. Its methods are for any goroutine.
 type Engine struct {
-	// Fixed once Open returns.
-	set          Settings
-	tenantKeys   queuedir.TenantKeys
-	wire, stored otlpwire.Compression
-	logFS        vfs.KeepOpen // for lanes' logs
-	queues       []*queue
-	bySignal     [len(otlpwire.Signals)]*queue
-
-	wake     chan struct{} // from the rings
-	events   chan func()   // run by the loop
-	closing  chan struct{} // closed when admission ends
-	stopped  chan struct{} // closed when the loop has ended, after which its state is read-only
-	released chan error    // gets the result of closing the files, and is then closed
-
-	sends       context.Context
-	cancelSends context.CancelFunc
-	jobs        jobGroup
-	hungReads   atomic.Int32
-	slowReads   atomic.Int32
-
-	// The loop's.
-	now      time.Time
-	wakeAt   time.Time
-	touched  []*lane
-	alarms   alarms
-	lines    [resources][]*lane
-	sealing  int
-	replayAt time.Time // when replay_rate_limit next lets a batch go
-	disk     disk
-	keeper   keeper
-	dead     deadLetters
-	shutdown shutdown
-	health   health
+	intakes [len(otlpwire.Signals)]*intake
+	mail    *mailbox
+	loop    *loop // only for events, and once it has stopped
 }
 
 // Open recovers what the folder holds, and starts to deliver it.
 func Open(set Settings) (*Engine, error) {
-	e := &Engine{
-		set:        set,
-		tenantKeys: queuedir.NewTenantKeys(set.MetadataKeys),
-		logFS:      vfs.KeepOpen{FS: set.FS, Limit: keptSegments, Patience: diskPatience / 4},
-		wake:       make(chan struct{}, 1),
-		events:     make(chan func(), 64),
-		closing:    make(chan struct{}),
-		stopped:    make(chan struct{}),
-		released:   make(chan error, 1),
-		now:        time.Now(),
+	e := &loop{
+		set: set, now: time.Now(), mail: newMailbox(), wake: make(chan struct{}, 1), released: make(chan error, 1),
+		budget:       budget.Budget{Limit: set.MaxDiskSize, Sharing: set.sharing()},
+		checkpointer: checkpointer{lock: &queuedir.FolderLock{FS: set.FS, Folder: set.Directory}},
+		reporter:     newReporter(set.Logger, set.OnHealth),
 	}
-	e.wire, e.stored = set.Destination.Compression()
-	e.keeper.lock = queuedir.FolderLock{FS: set.FS, Folder: set.Directory}
+	e.codecs.wire, e.codecs.stored = set.Destination.Compression()
 	if err := e.recover(); err != nil {
+		e.reporter.close()
 		return nil, fmt.Errorf("open the queue in %s: %w", set.Directory, errors.Join(err, e.closeFiles()))
+	}
+	engine := &Engine{mail: e.mail, loop: e}
+	for _, q := range e.queues {
+		if !set.DrainOnly {
+			engine.intakes[q.signal] = q.intake
+		}
 	}
 	e.sends, e.cancelSends = context.WithCancel(context.Background())
 	go e.run()
-	return e, nil
+	return engine, nil
 }
 
-func (e *Engine) durable() bool { return e.set.Durability != Memory }
+// Put accepts a request for the lane of ctx's client metadata, and does not keep its bytes.
+// When it returns nil, every item is as safe as the durability promises. A request that is
+// split can fail after its first part was accepted; a retry then repeats that part.
+func (e *Engine) Put(ctx context.Context, req otlpwire.Request) error {
+	if in := e.intakes[req.Signal]; in != nil {
+		return in.put(ctx, req)
+	}
+	return fmt.Errorf("the queue does not take %s", req.Signal)
+}
+
+// Stats returns a snapshot. After Close it returns the last one.
+func (e *Engine) Stats() (stats Stats) {
+	if !e.mail.call(func() { e.loop.pass(); stats = e.loop.snapshot() }) {
+		return e.loop.snapshot()
+	}
+	return stats
+}
+
+// Close stops accepting, and sends for at most DrainTimeout while the backend takes data, or until
+// ctx ends. The rest stays on disk; under Memory it is lost, and counted. Close may be repeated.
+func (e *Engine) Close(ctx context.Context) error {
+	e.mail.post(func() { e.loop.beginShutdown(e.loop.set.DrainTimeout) })
+	defer context.AfterFunc(ctx, func() { e.mail.post(func() { e.loop.beginShutdown(0) }) })()
+	<-e.mail.stopped
+	defer e.loop.reporter.await()
+	select {
+	case err := <-e.loop.released:
+		return err
+	case <-time.After(lane.DiskPatience / 2):
+		return fmt.Errorf("%s stays locked until the disk or the destination answers", e.loop.set.Directory)
+	}
+}
 
 // recover reads everything before it writes anything, so that a folder which it refuses is left as it was.
-func (e *Engine) recover() error {
-	if e.durable() {
-		if err := e.keeper.lock.Secure(); err != nil && !vfs.IsFull(err) {
+func (e *loop) recover() error {
+	lock := e.checkpointer.lock
+	if e.set.durable() {
+		if err := lock.Secure(); err != nil && !vfs.IsFull(err) {
 			return err
 		}
 	}
-	heap := heapShare(len(e.set.Signals))
+	heap := e.set.heapShare()
 	for _, signal := range otlpwire.Signals {
-		var err error
-		if order, served := e.set.Signals[signal]; served {
-			err = e.openQueue(signal, order, heap)
-		} else if e.durable() {
-			err = e.noteUnserved(signal)
-		}
-		if err != nil {
+		if err := e.recoverSignal(signal, heap); err != nil {
 			return err
 		}
 	}
-	if !e.durable() {
+	if !e.set.durable() {
 		return nil
 	}
-	if err := e.dead.open(e); err != nil {
+	var err error
+	if e.deadLetters.log, err = logstore.Open(e.set.FS, queuedir.DeadLetterDir(e.set.Directory), e.budget.SegmentSize()/10); err != nil {
 		return err
 	}
-	if err := e.keeper.lock.Stamp(); err != nil && e.keeper.lock.Held() && !vfs.IsFull(err) {
+	if err := lock.Stamp(); err != nil && lock.Held() && !vfs.IsFull(err) {
 		return err
 	}
+	e.budget.DeadLetters = e.deadLetters.log.Usage().Disk
 	for _, q := range e.queues {
-		e.disk.mirrors += q.mirrorsUsed()
+		used, _ := q.ring.DiskUsed()
+		e.budget.Mirrors += used
 	}
-	e.keeperJob(true)()()
+	e.checkpointed(e.beginCheckpoint(true).run())
 	return nil
 }
 
-func (e *Engine) openLogs(q *queue) error {
-	return queuedir.Walk(e.set.FS, e.set.Directory, q.signal, func(string) error { return nil }, func(dir string) error {
-		log, err := logstore.Open(&e.logFS, dir, e.segmentSize())
-		if err != nil {
-			return err
+func (e *loop) recoverSignal(signal otlpwire.Signal, heap *ringqueue.HeapShare) error {
+	if _, served := e.set.Signals[signal]; !served {
+		return e.countUnserved(signal)
+	}
+	q, err := e.openQueue(signal, heap)
+	if err != nil || !e.set.durable() {
+		return err
+	}
+	return queuedir.Walk(e.set.FS, e.set.Directory, signal, func(string) error { return nil }, func(dir string) (err error) {
+		h := e.laneIn(q, filepath.Base(dir))
+		if h.log, err = logstore.Open(e.set.FS, dir, e.budget.SegmentSize()); err == nil {
+			h.Recover(h.log.Usage())
+			h.stored = h.log.Usage().Disk
+			e.account(h)
 		}
-		l := q.addLane(filepath.Base(dir))
-		l.log.store, l.log.unflushed = log, true
-		l.measureLog()
-		l.count(func(t *Totals) { t.Recovered += l.log.usage.Items[logstore.Unread] })
-		return nil
+		return err
 	})
 }
 
-// noteUnserved keeps the files of a signal that has no pipeline any more within the disk limit.
-func (e *Engine) noteUnserved(signal otlpwire.Signal) error {
+// countUnserved keeps the files of a signal that has no pipeline any more within the disk limit.
+func (e *loop) countUnserved(signal otlpwire.Signal) error {
+	if !e.set.durable() {
+		return nil
+	}
 	items, bytes, err := queuedir.LeftBehind(e.set.FS, e.set.Directory, signal)
-	e.disk.unserved += bytes
-	if items > 0 {
+	if e.budget.Unserved += bytes; items > 0 {
 		e.set.Logger.Warn("The queue holds data of a signal that no pipeline sends here. "+
 			"Put this exporter back in such a pipeline, or stop the collector and run carrierctl drain.",
 			zap.Stringer("signal", signal), zap.Int64("items", items), zap.String("folder", e.set.Directory))
@@ -139,18 +148,9 @@ func (e *Engine) noteUnserved(signal otlpwire.Signal) error {
 	return err
 }
 
-func (e *Engine) closeFiles() (err error) {
-	e.logFS.Forget()
+func (e *loop) closeFiles() (err error) {
 	for _, q := range e.queues {
 		err = errors.Join(err, q.ring.CloseMirrors())
 	}
-	return errors.Join(err, e.keeper.lock.Close())
-}
-
-// Stats returns a snapshot. After Close it returns the last one.
-func (e *Engine) Stats() (stats Stats) {
-	if !e.call(func() { e.drainRings(); stats = e.snapshot() }) {
-		return e.snapshot()
-	}
-	return stats
+	return errors.Join(err, e.checkpointer.lock.Close())
 }

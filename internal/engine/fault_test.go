@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -228,30 +227,21 @@ func TestHungDiskDoesNotHoldShutdown(t *testing.T) {
 	}, withBackendDown)
 }
 
-func TestOneHungReaderStopsNeitherSpillNorEviction(t *testing.T) {
+func TestHungReadStopsNoOtherLanesSpillOrEviction(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []memfs.Kind{memfs.Read, memfs.Close} {
-		run(t, func(r *rig) {
-			r.fill(logsLane, mib)
-			r.pass(5 * time.Second) // from here on, only probes use the log
-			var hung atomic.Bool
-			resumed := make(chan struct{})
-			r.fs.SetHook(func(op memfs.Kind, path string) error {
-				if op == kind && strings.HasSuffix(path, ".seg") && hung.CompareAndSwap(false, true) {
-					<-resumed
-				}
-				return nil
-			})
-			defer close(resumed)
-			r.await("the hang", hung.Load)
+	run(t, func(r *rig) {
+		r.fill(tenant("a"), 2*mib)
+		r.pass(5 * time.Second)
+		unreadable := r.files(".seg")
+		defer r.hangReads(func(path string) bool { return slices.Contains(unreadable, path) })()
 
-			for range 200 {
-				r.fill(logsLane, 32*kib)
-				r.pass(50 * time.Millisecond)
-			}
-			assert.Greater(r, r.totals().Spilled*500, r.set.MaxDiskSize*3/2, kind)
-		}, withBackendDown, withPolicy(Overwrite), withDisk(4*mib))
-	}
+		for range 200 {
+			r.fill(tenant("b"), 32*kib)
+			r.pass(50 * time.Millisecond)
+		}
+		assert.Greater(r, r.totals().Spilled*500, r.set.MaxDiskSize*3/2)
+		assert.LessOrEqual(r, r.fs.Peak(), r.set.MaxDiskSize)
+	}, withTenants, withBackendDown, withPolicy(Overwrite), withDisk(4*mib))
 }
 
 func TestFolderDeletedUnderneath(t *testing.T) {
@@ -309,6 +299,38 @@ func TestFullVolume(t *testing.T) {
 		r.open()
 		r.requireAllArrive()
 	}, func(r *rig) { r.fs.SetCapacity(0) })
+}
+
+// The volume is far smaller than max_disk_size, and than the folder, cursor and segment that each lane needs.
+func TestOverwriteOnAFullVolumeWithManyFailingTenants(t *testing.T) {
+	t.Parallel()
+	const tenants, requests = 1000, 4000
+	run(t, func(r *rig) {
+		r.fs.SetCapacity(r.fs.Footprint() + 4*mib)
+		var longest time.Duration
+		for i := range requests {
+			start := time.Now()
+			require.NoError(r, r.put(tenant(fmt.Sprint(i%tenants)), 4, 500))
+			longest = max(longest, time.Since(start))
+			r.pass(5 * time.Millisecond)
+			// A request may cost a spill, an eviction and a probe. An engine that spins ends here, not at the test's timeout.
+			if operations := r.fs.Count(); operations > 50*requests {
+				require.FailNow(r, "too many file operations", "%d by request %d", operations, i)
+			}
+		}
+		busy := r.fs.Count()
+		r.pass(10 * time.Second)
+		idle := r.fs.Count() - busy
+		r.Logf("%d file operations a request, and %d a second at rest; the longest wait was %v", busy/requests, idle/10, longest)
+		assert.Less(r, idle, 10*5*tenants, "file operations in 10 s with nothing coming in")
+		assert.LessOrEqual(r, longest, 200*time.Millisecond)
+
+		require.Positive(r, r.totals().Dropped[Overwritten])
+		r.answer(nil)
+		r.awaitEmpty()
+		assert.Len(r, r.missing(), int(r.totals().Dropped[Overwritten]))
+		assert.Greater(r, len(r.arrivals), 4*200, "the volume was put to use")
+	}, withTenants, withBackendDown, withPolicy(Overwrite), withDisk(1024*mib), func(r *rig) { r.set.RingSize = mib })
 }
 
 func TestDamageCostsOnlyItsBatchAndIsCounted(t *testing.T) {

@@ -61,7 +61,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 	dead, err := logstore.Open(vfs.OS{}, queuedir.DeadLetterDir(folder), 0)
 	require.NoError(t, err)
-	letter, err := dead.Next(logstore.Unread)
+	letter, err := dead.Next()
 	require.NoError(t, err)
 	body, err := logstore.Read(vfs.OS{}, letter)
 	require.NoError(t, err)
@@ -70,7 +70,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 	assert.Equal(t, itemNames(0, 1), namesIn(t, otlpwire.Signal(letter.Signal), body))
 	assert.Equal(t, "x-tenant=globex", queuedir.Tenant(letter.Key).String())
 	assert.Equal(t, "the record is too old", letter.Note)
-	_, err = dead.Next(logstore.Unread)
+	_, err = dead.Next()
 	assert.ErrorIs(t, err, io.EOF)
 }
 

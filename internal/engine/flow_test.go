@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -17,7 +19,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
-var orders = map[string]Order{"oldest_first": OldestFirst, "fresh_first": FreshFirst, "strict": Strict}
+var orders = map[string]Order{"oldest_first": OldestFirst, "fresh_first": FreshFirst, "per_source": PerSource, "strict": Strict}
 
 func eachOrder(t *testing.T, test func(*rig), options ...func(*rig)) {
 	for name, order := range orders {
@@ -25,7 +27,10 @@ func eachOrder(t *testing.T, test func(*rig), options ...func(*rig)) {
 	}
 }
 
-func (r *rig) strict() bool { return r.set.Signals[otlpwire.Logs] == Strict }
+// strict reports whether logs go in order. The rig's requests have no resource, so they are all of one source.
+func (r *rig) strict() bool {
+	return r.set.Signals[otlpwire.Logs] == Strict || r.set.Signals[otlpwire.Logs] == PerSource
+}
 
 func TestHealthyBackendCausesNoSpillAndNoSync(t *testing.T) {
 	t.Parallel()
@@ -118,13 +123,13 @@ func TestDayLongOutageLosesNothing(t *testing.T) {
 			r.pass(time.Hour)
 		}
 		assert.InDelta(r, 24*time.Hour, time.Since(r.stats().Signals[otlpwire.Logs].Oldest), float64(time.Second))
-		assert.Less(r, r.requestCount(), 24*60*60/20, "one probe per backoff")
+		assert.Less(r, r.requestCount(), 24*60*60/10, "one request and at most two scouts for each backoff")
 		r.requireAllArrive()
 		r.requireInOrder()
 		r.pass(10 * time.Second)
 		assert.Zero(r, r.duplicates())
 		assert.ElementsMatch(r, append(r.files(".mirror"), testFolder+"/lock", testFolder+"/version"), r.files(""))
-		for _, line := range []string{"not taking data", "Spilling", "outage is over", "log is empty"} {
+		for _, line := range []string{"not taking data", "Spilling", "outage is over", "disk queue is empty"} {
 			assert.Equal(r, 1, r.logged(line), line)
 		}
 		assert.Equal(r, 4, r.logs.Len())
@@ -179,6 +184,97 @@ func TestSmallStoredBatchesAreMerged(t *testing.T) {
 	}, withBackendDown, withOrder(Strict))
 }
 
+func (r *rig) largestRequest() (items, size int) {
+	for _, d := range r.deliveries {
+		items, size = max(items, len(d.ids)), max(size, d.size)
+	}
+	return items, size
+}
+
+func TestBatchItemsBoundsEveryRequest(t *testing.T) {
+	t.Parallel()
+	eachOrder(t, func(r *rig) {
+		r.answer(slow(10 * time.Millisecond))
+		for _, items := range []int{1, 7, 50, 51, 400} {
+			for range 20 {
+				require.NoError(r, r.put(logsLane, items, 20))
+			}
+		}
+		r.requireAllArrive()
+		most, _ := r.largestRequest()
+		assert.Equal(r, 50, most)
+		assert.Less(r, r.requestCount(), 2*len(r.items)/50, "requests are still merged")
+		assert.Zero(r, r.duplicates())
+		if r.strict() {
+			r.requireInOrder()
+		}
+	}, func(r *rig) { r.set.BatchItems = 50 })
+}
+
+func TestLoweredBatchLimitsApplyToWhatIsStored(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ items, size int }{"max_items": {5, 16 * kib}, "max_size": {0, 3 * kib}} {
+		t.Run(name, func(t *testing.T) {
+			eachOrder(t, func(r *rig) {
+				r.fill(logsLane, 512*kib)
+				r.pass(2 * time.Second)
+				r.fill(logsLane, 8*kib) // these stay in the mirror
+				r.crash(r.fs.Kill)
+				r.set.BatchItems, r.set.BatchSize = c.items, c.size
+				r.answer(slow(10 * time.Millisecond))
+				r.open()
+				r.pass(100 * time.Millisecond)
+				r.restart() // with a stored batch delivered in part
+				r.requireAllArrive()
+
+				items, size := r.largestRequest()
+				assert.LessOrEqual(r, size, c.size)
+				assert.LessOrEqual(r, items, cmp.Or(c.items, items))
+				assert.Zero(r, r.duplicates())
+				if r.strict() {
+					r.requireInOrder()
+				}
+			}, withBackendDown, func(r *rig) { r.wire.Codec = otlpwire.Zstd })
+		})
+	}
+}
+
+// The backend stores a request before it answers, so one that shutdown cuts short arrives twice.
+func TestRestartsWithChangedSettingsRepeatNothing(t *testing.T) {
+	t.Parallel()
+	for name, backend := range map[string]func() behaviour{
+		"a backend that keeps up":               func() behaviour { return late(time.Millisecond) },
+		"a backlog that outlasts drain_timeout": func() behaviour { return late(700 * time.Millisecond) },
+		"a failure while others are in flight": func() behaviour {
+			requests := 0
+			return func(req request) (reply.Outcome, time.Duration) {
+				if requests++; requests%8 == 0 {
+					return down(req)
+				}
+				return late(100 * time.Millisecond)(req)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachOrder(t, func(r *rig) {
+				random := rand.New(rand.NewPCG(1, 0))
+				r.answer(backend())
+				for range 8 {
+					r.fill(logsLane, mib)
+					r.pass(time.Duration(random.IntN(1500)) * time.Millisecond)
+					r.close()
+					r.set.RingSize, r.set.Shards = pick(random, 128*kib, 256*kib, 512*kib), pick(random, 1, 2, 4)
+					r.set.BatchSize, r.set.Senders = pick(random, 4*kib, 16*kib, 64*kib), pick(random, 2, 8)
+					r.wire.Codec = pick(random, otlpwire.None, otlpwire.None, otlpwire.Zstd)
+					r.open()
+				}
+				r.requireAllArrive()
+				assert.Zero(r, r.duplicates(), "of %d items", len(r.items))
+			})
+		})
+	}
+}
+
 func TestRestartsAddNoDuplicates(t *testing.T) {
 	t.Parallel()
 	eachOrder(t, func(r *rig) {
@@ -219,7 +315,7 @@ func TestShutdownIsPrompt(t *testing.T) {
 		"down":     {down, 0, 10 * time.Millisecond},
 		"refusing": {always(reply.Invalid, time.Millisecond), 0, 100 * time.Millisecond},
 		"hung":     {hung, 5 * time.Second, 5100 * time.Millisecond},
-		"slow":     {slow(2 * time.Second), 5 * time.Second, 5100 * time.Millisecond},
+		"slow":     {slow(2 * time.Second), 2 * time.Second, 5100 * time.Millisecond},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(r *rig) {
@@ -251,7 +347,7 @@ func TestShutdownSavesDeliveriesBesideRequestsThatNeverEnd(t *testing.T) {
 		r.fill(logsLane, 112*kib)
 		r.pass(2 * time.Second)
 		r.close()
-		stuck := func(req request) bool { return req.ids[0] < len(r.items)*2/3 }
+		stuck := func(req request) bool { return req.ids[0] > 32 && req.ids[0] < len(r.items)*2/3 }
 		r.answer(only(stuck, always(reply.Unavailable, time.Minute)))
 		r.set.Destination = deaf{r.link}
 		var err error

@@ -4,56 +4,19 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"go.opentelemetry.io/collector/client"
-	"go.opentelemetry.io/collector/consumer/consumererror"
 
 	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
-// gate is what callers know of a lane. The loop sets it.
+// gate is what callers know of a lane. The loop sets it after each of the lane's steps.
 type gate struct {
 	tenant queuedir.Tenant
-	hint   uint32
-	// stuck is set while the lane lags and cannot spill.
-	stuck atomic.Bool
+	hint   uint32 // for the choice of a shard
+	// cannotSpill is set while the lane's data stays in the ring until its backend takes it.
+	cannotSpill atomic.Bool
 	// open is lowered while the lane has used up its share of a nearly full disk. Refusing its
 	// callers here keeps what cannot be spilled out of the ring, where it would block every tenant.
 	open condition
-}
-
-// gateFor returns the gate of a caller's lane.
-func (q *queue) gateFor(ctx context.Context) (*gate, error) {
-	var key []byte
-	if e := q.engine; e.multiTenant() {
-		var err error
-		if key, err = e.tenantKeys.Encode(make([]byte, 0, 128), client.FromContext(ctx).Metadata); err != nil {
-			return nil, consumererror.NewPermanent(err)
-		}
-	}
-	q.gatesMu.RLock()
-	g := q.gates[queuedir.Tenant(key)]
-	q.gatesMu.RUnlock()
-	if g != nil {
-		return g, nil
-	}
-	return q.openGate(queuedir.Tenant(key))
-}
-
-func (q *queue) openGate(tenant queuedir.Tenant) (g *gate, err error) {
-	err = ErrClosed
-	q.engine.call(func() {
-		if len(q.lanes) >= maxLanes {
-			q.expireLanes(time.Second)
-		}
-		if len(q.lanes) >= maxLanes && q.byFolder[tenant.Folder()] == nil {
-			err = errLanes
-			return
-		}
-		g, err = &q.laneOf(tenant).gate, nil
-	})
-	return g, err
 }
 
 // condition is a state that the loop sets and callers wait for. It starts lowered.

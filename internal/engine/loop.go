@@ -1,153 +1,239 @@
 package engine
 
 import (
+	"context"
+	"runtime"
 	"sync"
 	"time"
+
+	"github.com/otelcarrier/carrier/internal/budget"
+	"github.com/otelcarrier/carrier/internal/lane"
 )
 
-// run is the loop. Each pass looks at what has changed and starts the jobs that follow from it.
-func (e *Engine) run() {
+const (
+	tickInterval = time.Second
+	// diskWorkers bounds the jobs, and so the threads and descriptors, that use lanes' logs.
+	diskWorkers = 16
+	// memoryLimit is about the most that lanes keep of bodies which no request needs yet.
+	memoryLimit = 48 << 20
+)
+
+// workers bounds the jobs that compress or decompress.
+var workers = runtime.GOMAXPROCS(0)
+
+// loop is the state that the loop's goroutine owns. It decides little: it tells lanes what they share, and acts on their plans.
+type loop struct {
+	set      Settings
+	codecs   codecs
+	mail     *mailbox
+	wake     chan struct{} // from the rings
+	released chan error    // gets the result of closing the files, and is then closed
+
+	now, tickAt  time.Time
+	queues       []*queue
+	scheduler    scheduler
+	budget       budget.Budget
+	eviction     eviction
+	checkpointer checkpointer
+	deadLetters  deadLetters
+	reporter     *reporter
+	shutdown
+
+	// What the lanes share.
+	working, diskJobs int
+	diskMovedAt       time.Time // when a job on a log last began or ended
+	diskStalled       bool
+	memory            int64
+	replayAt          time.Time // when replay_rate_limit next lets a batch go
+
+	running     int // jobs whose results are still to come
+	jobs        sync.WaitGroup
+	sends       context.Context
+	cancelSends context.CancelFunc
+}
+
+func (e *loop) run() {
 	timer := time.NewTimer(tickInterval)
 	defer timer.Stop()
 	for {
-		e.now, e.wakeAt = time.Now(), time.Time{}
-		if e.pass(); e.shutdown.over {
+		e.now = time.Now()
+		if e.pass(); e.advanceShutdown() {
 			e.stop()
 			return
 		}
-		armed := e.arm() // which can bring wakeAt forward
-		if sleep := time.Until(e.wakeAt); armed && sleep > 0 {
+		if sleep := time.Until(e.wakeAt()); e.arm() && sleep > 0 {
 			timer.Reset(sleep)
 			select {
 			case <-e.wake:
 			case <-timer.C:
-			case event := <-e.events:
+			case event := <-e.mail.events:
 				e.now = time.Now()
 				event()
 			}
 		}
-		for range len(e.events) {
+		for range len(e.mail.events) {
 			e.now = time.Now()
-			(<-e.events)()
+			(<-e.mail.events)()
 		}
 	}
 }
 
-func (e *Engine) pass() {
-	e.drainRings()
+// pass looks at what has changed, and starts the jobs that follow from it.
+func (e *loop) pass() {
+	e.tick()
 	for _, q := range e.queues {
-		q.gaugePressure()
+		e.drain(q, lane.Client)
+		e.gaugePressure(q)
 	}
+	e.watchDisk()
 	e.stepLanes()
 	for _, q := range e.queues {
-		q.relieve()
+		e.applyRingPolicy(q)
 	}
-	e.dead.write(e)
-	e.tick()
-	e.keep()
-	e.stepShutdown()
-	e.wakeForLanes()
+	e.applyDiskPolicy()
+	e.writeDeadLetters()
+	e.maybeCheckpoint()
+}
+
+// stepLanes serves the lines first, so that a lane which has just given something back cannot jump them.
+func (e *loop) stepLanes() {
+	for kind := range lineKinds {
+		for _, q := range e.queues {
+			for line := e.scheduler.line(&q.senders, kind); len(*line) > 0 && e.free(q, kind); {
+				if h := line.first(kind); h != nil {
+					e.step(h)
+				}
+			}
+		}
+	}
+	e.scheduler.serveRoom(func(h *handle) {
+		if h.room > 0 && h.room <= e.budget.Room(h.use.Disk) || h.shut && !e.overShare(h) {
+			e.step(h)
+		}
+	})
+	for h := e.scheduler.next(e.now); h != nil; h = e.scheduler.next(e.now) {
+		e.step(h)
+	}
+}
+
+func (e *loop) free(q *queue, kind lineKind) bool {
+	switch kind {
+	case replayTurn:
+		return !e.replayAt.After(e.now)
+	case worker:
+		return e.working < workers
+	case diskWorker:
+		return e.diskJobs < diskWorkers
+	default:
+		return q.senders.free(kind) > 0
+	}
+}
+
+// watchDisk has every lane step when the disk as a whole stops or starts being usable.
+func (e *loop) watchDisk() {
+	stuck := e.diskJobs >= diskWorkers && e.now.Sub(e.diskMovedAt) >= lane.DiskPatience
+	if stalled := stuck || !e.checkpointer.secured; stalled != e.diskStalled {
+		e.diskStalled = stalled
+		e.touchAll()
+	}
+}
+
+func (e *loop) touchAll() {
+	for h := range e.lanes {
+		e.scheduler.touch(h)
+	}
 }
 
 // lanes yields the lanes of every signal.
-func (e *Engine) lanes(yield func(*lane) bool) {
+func (e *loop) lanes(yield func(*handle) bool) {
 	for _, q := range e.queues {
-		for _, l := range q.lanes {
-			if !yield(l) {
+		for _, h := range q.lanes {
+			if !yield(h) {
 				return
 			}
 		}
 	}
 }
 
-func (e *Engine) anyLane(match func(*lane) bool) bool {
-	for l := range e.lanes {
-		if match(l) {
-			return true
+// wakeAt returns when the next pass is due, if no event comes first.
+func (e *loop) wakeAt() time.Time {
+	at := e.tickAt
+	consider := func(t time.Time, matters bool) {
+		if matters && t.After(e.now) {
+			at = lane.Earlier(at, t)
 		}
 	}
-	return false
-}
-
-func (e *Engine) drainRings() {
-	for _, q := range e.queues {
-		q.drain()
+	if len(e.scheduler.touched) > 0 {
+		return e.now
 	}
+	for kind := range lineKinds {
+		for _, q := range e.queues {
+			if len(*e.scheduler.line(&q.senders, kind)) > 0 && e.free(q, kind) {
+				return e.now // a later step gave it back
+			}
+		}
+	}
+	if alarms := e.scheduler.alarms; len(alarms) > 0 {
+		consider(alarms[0].wakeAt, true)
+	}
+	for _, q := range e.queues {
+		consider(q.pollAt, true)
+		consider(q.mirrors.syncAt, q.mirrors.unsynced)
+		consider(e.checkpointer.nextAt, q.ring.Changes() != q.mirrors.checkpointed && e.set.durable())
+	}
+	consider(e.replayAt, len(e.scheduler.lines[replayTurn]) > 0)
+	consider(e.diskMovedAt.Add(lane.DiskPatience), e.diskJobs >= diskWorkers)
+	consider(e.phaseEnds, true)
+	return at
 }
 
-func (e *Engine) arm() bool {
-	armed := true
+// arm decides which record wakes the loop. While records keep coming it looks about once a batch, or when
+// the poll is due; a record that it has not seen by then is younger than flush_timeout.
+func (e *loop) arm() (armed bool) {
+	armed = true
 	for _, q := range e.queues {
-		armed = q.arm() && armed
+		bytes := 0
+		if len(q.guests) == 0 && e.phase == lane.Running && q.pollAt.After(e.now) {
+			bytes = q.intake.recordSize
+		}
+		armed = q.ring.Arm(bytes) && armed
 	}
 	return armed
 }
 
-// due reports whether a time has come, and if not, has the loop wake when it does.
-func (e *Engine) due(t time.Time) bool {
-	if !t.After(e.now) {
-		return true
+// tick does what needs doing only now and then. It has no lane step.
+func (e *loop) tick() {
+	if e.tickAt.After(e.now) {
+		return
 	}
-	e.wakeAt = earlier(e.wakeAt, t)
-	return false
-}
-
-// earlier returns the earlier of two times, of which zero is none.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
+	e.tickAt, e.checkpointer.checkFiles = e.now.Add(tickInterval), true
+	e.budget.RetryVolume()
+	hung := e.checkpointer.busy && e.now.Sub(e.checkpointer.since) >= lane.DiskPatience
+	for _, q := range e.queues {
+		e.expireLanes(q, laneIdleTime)
+		q.intake.noLanes.Store(false)
+		view := signalView{stats: q.past, refused: q.intake.refused.Load(), strict: q.rules.Order == Strict && !q.rules.Paced}
+		for _, h := range q.lanes {
+			hung = hung || h.Stalled(e.now)
+			view.add(h.Lane)
+		}
+		e.reporter.watch(q.signal, view, e.now)
 	}
-	return a
+	if hung {
+		e.reporter.diskFailed(errDiskHung, e.now)
+	}
+	e.reporter.tick(e.now)
 }
 
-// localTime turns a stored time into one on the monotonic clock, and never one in the
-// future, so that setting the wall clock back cannot hold data up.
-func (e *Engine) localTime(unixNano int64) time.Time {
-	return e.now.Add(-time.Duration(max(e.now.UnixNano()-unixNano, 0)))
-}
-
-// job runs off the loop and must not touch its state. The function that it returns runs on the loop.
-type job func() (finish func())
-
-type jobGroup struct {
-	running int // the loop's count
-	done    sync.WaitGroup
-}
-
-func (e *Engine) start(j job) {
-	e.jobs.running++
-	e.jobs.done.Go(func() {
-		finish := j()
-		e.post(func() {
-			e.jobs.running--
-			finish()
+// start runs a job off the loop, and then hands its result to a function on the loop.
+func start[Result any](e *loop, job func() Result, done func(Result)) {
+	e.running++
+	mail := e.mail
+	e.jobs.Go(func() {
+		result := job()
+		mail.post(func() {
+			e.running--
+			done(result)
 		})
 	})
-}
-
-// post has the loop run an event, unless it has ended.
-func (e *Engine) post(event func()) {
-	select {
-	case e.events <- event:
-	case <-e.stopped:
-	}
-}
-
-// call is post, but waits, and reports whether the event ran.
-func (e *Engine) call(event func()) bool {
-	ran := make(chan struct{})
-	e.post(func() {
-		event()
-		close(ran)
-	})
-	select {
-	case <-ran:
-	case <-e.stopped:
-	}
-	select {
-	case <-ran:
-		return true
-	default:
-		return false
-	}
 }

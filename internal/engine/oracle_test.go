@@ -225,7 +225,7 @@ func (o *oracle) excuseUnrepairedFaults() (excused bool) {
 // excuseSplitBatches covers the delivered parts of batches that are still in the ring, where the mirror has them whole.
 func (o *oracle) excuseSplitBatches(last Stats) (excused bool) {
 	for signal, s := range last.Signals {
-		if s.Ring.Items > 0 && s.Retries > 0 && s.Delivered+s.DeadLettered > 0 {
+		if s.Ring.Items > 0 && (s.Retries > 0 || o.set.BatchItems > 0) && s.Delivered+s.DeadLettered > 0 {
 			o.repeats = append(o.repeats, o.allowance(int(s.Ring.Bytes), func(it item) bool { return it.lane.signal == signal && it.delivered > 0 }))
 			excused = true
 		}

@@ -32,11 +32,11 @@ func TestFullQueueLosesNothingAcknowledged(t *testing.T) {
 			r.pass(2 * time.Second)
 			assert.Equal(r, wait, r.fillUp(logsLane))
 			s := r.stats().Signals[otlpwire.Logs]
-			assert.EqualValues(r, 16, s.Refused)
+			assert.EqualValues(r, 16, s.NotAccepted)
 			assert.InDelta(r, 1, float64(s.Ring.Bytes+s.Log.Bytes)/float64(s.Capacity), 0.1, "full means full")
 			assert.LessOrEqual(r, r.fs.Peak(), r.set.MaxDiskSize)
 			r.requireAllArrive()
-			assert.Zero(r, r.totals().dropped())
+			assert.Zero(r, r.totals().Lost())
 			r.fill(logsLane, 64*kib)
 		}, withPolicy(policy), withBackendDown)
 	}

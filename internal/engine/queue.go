@@ -2,207 +2,248 @@ package engine
 
 import (
 	"cmp"
-	"runtime"
+	"errors"
+	"hash/crc32"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/otelcarrier/carrier/internal/lane"
+	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 )
 
 const (
-	// defaultShardSize is the least that a shard gets when their number is left open.
-	defaultShardSize = 4 << 20
-	// maxLanes bounds the live lanes of a signal.
-	maxLanes = 4096
+	// maxLanes bounds the live lanes of a signal. At that limit, up to maxRetiring refused ones make way at a time.
+	maxLanes    = 4096
+	maxRetiring = 256
 	// laneIdleTime is how long an empty lane lives.
 	laneIdleTime = time.Minute
 	// longestPoll is the longest that a record goes unseen while more keep coming.
 	longestPoll = 200 * time.Millisecond
 )
 
-// queue is one signal: a ring, and the lanes that it feeds.
+// queue is the loop's side of one signal: a ring, and the lanes that it feeds.
 type queue struct {
-	// Fixed once Open returns.
-	engine      *Engine
-	signal      otlpwire.Signal
-	order       Order
-	ring        *ringqueue.Ring
-	ringSize    int // the setting, unless one shard cannot hold it
-	batchSize   int // the setting, unless the ring is too small for it
-	recordSize  int // larger requests are split
-	keptSenders int
+	signal   otlpwire.Signal
+	rules    lane.Rules
+	ring     *ringqueue.Ring
+	ringSize int
+	intake   *intake
+	senders  senders
 
-	// Shared with callers.
-	gatesMu sync.RWMutex
-	gates   map[queuedir.Tenant]*gate
-	jam     condition // raised while a caller waits for room that only the backend can make
-	refused atomic.Int64
-	blocked atomic.Int64 // nanoseconds
+	lanes       []*handle
+	byFolder    map[string]*handle
+	byTenant    map[queuedir.Tenant]*handle // not the deferred lanes
+	retiring    int
+	past        lane.Stats // of lanes that have expired, and of damage that belongs to none
+	deliveredAt time.Time
 
-	prefetching atomic.Bool
-
-	// The loop's.
-	lanes    []*lane
-	byTenant map[queuedir.Tenant]*lane
-	byFolder map[string]*lane
 	drained  []ringqueue.Record // a buffer for drain
-	inbox    []*batch           // from callers that could not use the ring
-	lines    [spareSender + 1][]*lane
-	sending  int
-	probing  int // of those, the attempts of failing lanes
+	guests   []*lane.Guest      // that wait for the ring to be drained
 	pollAt   time.Time
-	pressed  time.Time // while the ring is filling: records up to this time are in the way
-	totals   Totals
+	inTheWay time.Time // while the ring is filling: records up to this time
+	gaugedAt time.Time
 	mirrors  mirrorState
-	health   queueHealth
 }
 
-// heapShare says how much of the rings is on Go's heap. The heap grows to twice what is live, so a ring there
-// costs its size again in garbage. A little of that pays, because collections come less often, but
-// beside three default rings there is less room for it within 150 MiB.
-func heapShare(signals int) *ringqueue.HeapShare {
-	if signals >= 3 {
-		return &ringqueue.HeapShare{Left: 8 << 20}
-	}
-	return &ringqueue.HeapShare{Left: 16 << 20}
+// handle is a lane, with what the loop keeps for it.
+type handle struct {
+	*lane.Lane
+	senders *senders
+	signal  otlpwire.Signal
+	folder  string
+	since   time.Time
+	gate    *gate         // nil until a caller or a record has named the lane
+	log     *logstore.Log // the job's while there is one; nil until it is needed
+	stored  int64         // the log's size after its last job
+
+	use     lane.Use // as counted
+	probing bool     // its senders are counted as probes
+	waits
 }
 
-func (e *Engine) openQueue(signal otlpwire.Signal, order Order, heap *ringqueue.HeapShare) error {
-	shards := e.set.Shards
-	if order == Strict {
-		shards = 1
-	} else if shards == 0 {
-		shards = max(min(runtime.GOMAXPROCS(0), e.set.RingSize/defaultShardSize), (e.set.RingSize-1)/ringqueue.MaxShardSize+1)
-	}
-	set := ringqueue.Settings{
-		Shards: shards, ShardSize: min(e.set.RingSize/shards, ringqueue.MaxShardSize),
-		Heap: heap, SyncPuts: e.set.Durability == Power, Wake: e.wake,
-	}
-	if e.durable() {
-		set.FS, set.Dir = e.set.FS, queuedir.SignalDir(e.set.Directory, signal)
-	}
-	if e.set.DrainOnly {
-		set.Shards = 0
-	}
+func (e *loop) openQueue(signal otlpwire.Signal, heap *ringqueue.HeapShare) (*queue, error) {
+	set := e.set.ring(signal)
+	set.Wake, set.Heap = e.wake, heap
 	ring, damage, err := ringqueue.Open(set)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	q := &queue{
-		engine: e, signal: signal, order: order, ring: ring,
-		ringSize: shards * set.ShardSize, batchSize: min(e.set.BatchSize, e.set.RingSize/4),
-		gates: map[queuedir.Tenant]*gate{}, byTenant: map[queuedir.Tenant]*lane{}, byFolder: map[string]*lane{},
+		signal: signal, rules: e.set.rules(signal, e.codecs.wire.Codec, e.now), ring: ring, ringSize: max(set.Shards, 1) * set.ShardSize,
+		senders: senders{most: e.set.Senders}, byFolder: map[string]*handle{}, byTenant: map[queuedir.Tenant]*handle{},
 	}
-	q.recordSize = min(q.batchSize, set.ShardSize/2)
-	if e.multiTenant() {
-		q.keptSenders = min(max(e.set.Senders/4, 1), e.set.Senders-1)
+	q.intake = &intake{
+		signal: signal, ring: ring, recordSize: min(q.rules.BatchSize, set.ShardSize/2), keys: queuedir.NewTenantKeys(e.set.MetadataKeys),
+		wire: e.codecs.wire, rejects: e.set.Policy == Reject, blockTimeout: e.set.BlockTimeout, mail: e.mail,
+		openGate: func(tenant queuedir.Tenant) *gate { return e.openGate(q, tenant) },
+		host:     func(guest *lane.Guest, cause error) { e.host(q, guest, cause) },
+		withdraw: func(guest *lane.Guest) {
+			guest.Withdrawn = true
+			e.scheduler.touch(e.laneOf(q, queuedir.Tenant(guest.Key)))
+		},
+	}
+	e.queues = append(e.queues, q)
+	if e.set.multiTenant() {
+		q.senders.kept = min(max(e.set.Senders/4, 1), e.set.Senders-1)
 	} else {
-		q.laneOf("")
+		q.intake.only = e.laneOf(q, "").gate
 	}
-	e.queues, e.bySignal[signal] = append(e.queues, q), q
-
 	for _, d := range damage {
-		q.noteLoss(Damaged.String(), d.Error())
-		q.totals.Recovered += int64(d.Items)
-		q.totals.Dropped[Damaged] += int64(d.Items)
+		q.past.Recovered += int64(d.Items)
+		q.past.Dropped[Damaged] += int64(d.Items)
+		e.reporter.notice(signal, lane.Notice{Kind: lane.Dropped, Items: int64(d.Items), Reason: Damaged, Detail: d.Error()}, e.now)
 	}
-	q.drain()
-	q.totals.Recovered, q.totals.Accepted = q.totals.Recovered+q.totals.Accepted, 0
-	for _, l := range q.lanes {
-		l.totals.Recovered, l.totals.Accepted = l.totals.Accepted, 0
-	}
-	if !e.durable() {
-		return nil
-	}
-	return e.openLogs(q)
+	e.drain(q, lane.Disk)
+	return q, nil
 }
 
-func (e *Engine) multiTenant() bool { return len(e.set.MetadataKeys) > 0 }
-
-// drain hands new records to their lanes.
-func (q *queue) drain() {
+// drain hands the ring's new records to their lanes.
+func (e *loop) drain(q *queue, origin lane.Origin) {
 	records := q.drained[:0]
 	complete := q.ring.Drain(func(r ringqueue.Record) { records = append(records, r) })
-	if q.order != Strict {
+	if !q.rules.Order.Ordered() {
 		// Merge the shards: requests that came together are alike, and compress better side by side.
 		slices.SortStableFunc(records, func(a, b ringqueue.Record) int { return cmp.Compare(a.Time(), b.Time()) })
 	}
-	var l *lane
+	var h *handle
 	for _, r := range records {
-		if key := r.Key(); l == nil || string(key) != string(l.tenant) {
-			if l = q.byTenant[queuedir.Tenant(key)]; l == nil {
-				l = q.laneOf(queuedir.Tenant(key))
+		if key := r.Key(); h == nil || string(key) != string(h.gate.tenant) {
+			if h = q.byTenant[queuedir.Tenant(key)]; h == nil {
+				h = e.laneOf(q, queuedir.Tenant(key))
 			}
-			l.touch()
+			e.scheduler.touch(h)
 		}
-		l.add(r)
+		h.Add(lane.Record{Ref: r, Size: r.Len(), Items: r.Items(), Time: r.Time()}, origin, e.now)
 	}
 	clear(records) // or they would keep a retired shard in memory
-	q.drained = records
-	if l != nil {
-		q.mirrors.unsynced = true
-		q.pollAt = q.engine.now.Add(min(q.engine.set.FlushTimeout, longestPoll))
+	if q.drained = records; h != nil {
+		q.mirrors.unsynced, q.pollAt = true, e.now.Add(min(e.set.FlushTimeout, longestPoll))
 	}
-	// These must come after every record that was acknowledged before them.
-	if complete {
-		for _, b := range q.inbox {
-			q.laneOf(b.caller.tenant).addUnmirrored(b)
+	// A guest must come after every record that was acknowledged before it.
+	for ; complete && len(q.guests) > 0; q.guests = slices.Delete(q.guests, 0, 1) {
+		h := e.laneOf(q, queuedir.Tenant(q.guests[0].Key))
+		h.Host(q.guests[0], e.now)
+		e.scheduler.touch(h)
+	}
+}
+
+func (e *loop) host(q *queue, guest *lane.Guest, cause error) {
+	if errors.Is(cause, ringqueue.ErrMirror) {
+		e.reporter.diskFailed(cause, e.now)
+	}
+	if e.phase == lane.Running {
+		q.guests = append(q.guests, guest)
+		return
+	}
+	guest.HandedBack = []otlpwire.Range{{Hi: guest.Items}}
+	guest.Done()
+}
+
+// oldestInRing returns the lane whose record has been in the ring longest, or nil.
+func (q *queue) oldestInRing() (holder *handle) {
+	var oldest time.Time
+	for _, h := range q.lanes {
+		if at := h.OldestInRing(); !at.IsZero() && (holder == nil || at.Before(oldest)) {
+			holder, oldest = h, at
 		}
-		q.inbox = nil
+	}
+	return holder
+}
+
+// gaugePressure marks the older half of a ring that is filling as in the way. Only then does it look at every lane.
+// The mark moves once all before it has left, or now and then, because each move has those lanes step.
+func (e *loop) gaugePressure(q *queue) {
+	var holder *handle
+	if q.ring.Fill() >= 0.5 || q.ring.Starved() {
+		holder = q.oldestInRing()
+	}
+	if holder == nil {
+		q.inTheWay = time.Time{}
+	} else if oldest := holder.OldestInRing(); oldest.After(q.inTheWay) || e.now.Sub(q.gaugedAt) >= longestPoll {
+		q.inTheWay, q.gaugedAt = oldest.Add(e.now.Sub(oldest)/2), e.now
+		for _, h := range q.lanes {
+			if at := h.OldestInRing(); !at.IsZero() && !at.After(q.inTheWay) {
+				e.scheduler.touch(h)
+			}
+		}
 	}
 }
 
-// arm decides what wakes the loop. While records keep coming it looks about once a batch, or
-// when the poll is due; a record that it has not seen by then is younger than flush_timeout.
-func (q *queue) arm() bool {
-	e := q.engine
-	if len(q.inbox) > 0 || e.shutdown.begun() || e.due(q.pollAt) {
-		return q.ring.Arm(0)
+// laneIn returns the lane that keeps its log in a folder, which it creates if need be.
+func (e *loop) laneIn(q *queue, folder string) *handle {
+	h := q.byFolder[folder]
+	if h == nil {
+		h = &handle{Lane: lane.New(&q.rules, folder, e.now), senders: &q.senders, signal: q.signal, folder: folder, since: e.now}
+		q.lanes, q.byFolder[folder] = append(q.lanes, h), h
+		e.budget.Lanes++
+		e.scheduler.touch(h)
 	}
-	return q.ring.Arm(q.recordSize)
+	return h
 }
 
-// laneOf returns a tenant's lane, which it creates if need be.
-func (q *queue) laneOf(tenant queuedir.Tenant) *lane {
-	l := q.byTenant[tenant]
-	if l == nil {
-		l = q.addLane(tenant.Folder())
-		l.name(tenant)
+// laneOf returns a tenant's lane, open to callers.
+func (e *loop) laneOf(q *queue, tenant queuedir.Tenant) *handle {
+	h := q.byTenant[tenant]
+	if h == nil {
+		h = e.laneIn(q, tenant.Folder())
+		h.Name(tenant)
+		h.gate, q.byTenant[tenant] = &gate{tenant: tenant, hint: crc32.ChecksumIEEE([]byte(tenant))}, h
+		e.setGate(h)
+		q.intake.gates.Store(tenant, h.gate)
 	}
-	return l
+	return h
 }
 
-// addLane returns the lane that keeps its log in a folder. One that Open found
-// there learns its tenant from the first batch or record.
-func (q *queue) addLane(folder string) *lane {
-	l := q.byFolder[folder]
-	if l == nil {
-		l = newLane(q, folder)
-		q.lanes, q.byFolder[folder] = append(q.lanes, l), l
+func (e *loop) openGate(q *queue, tenant queuedir.Tenant) *gate {
+	full := func() bool { return len(q.lanes)-q.retiring >= maxLanes && q.byFolder[tenant.Folder()] == nil }
+	if full() && !q.intake.noLanes.Load() {
+		e.expireLanes(q, time.Second)
+		e.retireLanes(q)
 	}
-	return l
+	if full() {
+		q.intake.noLanes.Store(true) // spares the loop any more such callers until the next tick
+		return nil
+	}
+	return e.laneOf(q, tenant).gate
 }
 
 // expireLanes forgets the lanes that have been empty for the given time.
-func (q *queue) expireLanes(idle time.Duration) {
-	q.gatesMu.Lock()
-	defer q.gatesMu.Unlock()
-	q.lanes = slices.DeleteFunc(q.lanes, func(l *lane) bool {
-		if !l.empty() || !l.log.atRest() || q.engine.now.Sub(l.usedAt) < idle {
+func (e *loop) expireLanes(q *queue, idle time.Duration) {
+	q.retiring = 0
+	q.lanes = slices.DeleteFunc(q.lanes, func(h *handle) bool {
+		if !h.Finished() || e.now.Sub(h.UsedAt()) < idle && !h.Retiring() || h.gate != nil && h.gate == q.intake.only || h.touched {
+			if h.Retiring() {
+				q.retiring++
+			}
 			return false
 		}
-		if l.named {
-			if l.tenant == "" && !q.engine.multiTenant() {
-				return false
-			}
-			delete(q.byTenant, l.tenant)
-			delete(q.gates, l.tenant)
+		if h.gate != nil {
+			delete(q.byTenant, h.gate.tenant)
+			q.intake.gates.Delete(h.gate.tenant)
 		}
-		delete(q.byFolder, l.folder)
+		delete(q.byFolder, h.folder)
+		q.past.Add(h.Stats())
+		e.budget.Lanes--
 		return true
 	})
+}
+
+// retireLanes makes way for new tenants: the data of the refused lanes that have been quiet longest becomes
+// dead letters. A retryable error counts only if another lane has delivered since, so an outage retires none.
+func (e *loop) retireLanes(q *queue) {
+	refused := slices.DeleteFunc(slices.Clone(q.lanes), func(h *handle) bool {
+		t := h.Trouble()
+		own := t.Last.Verdict.Refusal() || t.Last.Verdict == reply.Unavailable && q.deliveredAt.After(t.Since)
+		return !own || h.Retiring() || e.now.Sub(h.UsedAt()) < time.Second
+	})
+	slices.SortFunc(refused, func(a, b *handle) int { return a.UsedAt().Compare(b.UsedAt()) })
+	for _, h := range refused[:min(len(refused), max(maxRetiring-q.retiring, 0))] {
+		h.Retire("given up to make way for new tenants: " + h.Trouble().Last.Reason)
+		e.scheduler.touch(h)
+		q.retiring++
+	}
 }

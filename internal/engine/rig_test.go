@@ -21,6 +21,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc/peer"
 
+	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
@@ -48,8 +49,10 @@ type rig struct {
 	e    *Engine
 	logs *observer.ObservedLogs
 	link *link
-	past Totals // of the engines before this one
-	puts sync.WaitGroup
+	// destination, if set, takes the place of the backend and its ledger.
+	destination destination.Destination
+	past        Totals // of the engines before this one
+	puts        sync.WaitGroup
 }
 
 // item is a ledger line. Its id is its index.
@@ -116,6 +119,9 @@ func withFullBatches(r *rig) { r.set.BatchSize, r.set.RingSize = mib, 8*mib }
 func (r *rig) tryOpen() (err error) {
 	r.link = &link{backend: r.backend, wire: r.wire, stored: r.stored}
 	r.set.FS, r.set.Destination = r.fs, r.link
+	if r.destination != nil {
+		r.set.Destination = r.destination
+	}
 	r.e, err = Open(r.set)
 	return err
 }
@@ -231,19 +237,12 @@ func (r *rig) pass(d time.Duration) {
 func (r *rig) stats() Stats {
 	stats := r.e.Stats()
 	for signal, s := range stats.Signals {
-		out := s.Delivered + s.Ring.Items + s.Log.Items + s.DeadLettered + s.dropped()
+		out := s.Delivered + s.Ring.Items + s.Log.Items + s.DeadLettered + s.Lost()
 		if s.Accepted+s.Recovered != out || min(s.Ring.Items, s.Ring.Bytes, s.Log.Items) < 0 {
 			r.Fatalf("the books of %s do not add up: %+v", signal, s)
 		}
 	}
 	return stats
-}
-
-func (t Totals) dropped() (n int64) {
-	for _, items := range t.Dropped {
-		n += items
-	}
-	return n
 }
 
 // totals adds up all signals, over all engines so far.
@@ -345,7 +344,7 @@ func (r *rig) deadLetters() map[int]string {
 	require.NoError(r, err)
 	reasons := map[int]string{}
 	for {
-		entry, err := log.Next(logstore.Unread)
+		entry, err := log.Next()
 		if errors.Is(err, io.EOF) {
 			return reasons
 		}

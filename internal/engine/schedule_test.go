@@ -24,6 +24,34 @@ func (r *rig) lull(lane laneID, bytes int) {
 	r.pass(5 * time.Second)
 }
 
+func TestWhenASealedBatchSpills(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		backend behaviour
+		policy  Policy
+		bytes   int
+		after   time.Duration
+	}{
+		"its lane is failing":                   {refuse(reply.Unreachable), Blocking, 16 * kib, 0},
+		"it has waited a second":                {hung, Blocking, 48 * kib, time.Second},
+		"the ring is half full":                 {hung, Blocking, 192 * kib, 500 * time.Millisecond},
+		"the same, and callers must never wait": {hung, Reject, 192 * kib, 100 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(r *rig) {
+				r.answer(c.backend)
+				r.fill(logsLane, c.bytes)
+				if c.after > 0 {
+					r.pass(c.after - 10*time.Millisecond)
+					assert.Zero(r, r.totals().Spilled)
+				}
+				r.pass(20 * time.Millisecond)
+				assert.Positive(r, r.totals().Spilled)
+			}, withPolicy(c.policy), withOrder(Strict))
+		})
+	}
+}
+
 func TestPausedLaneSavesWhatADeletedMirrorHeld(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {

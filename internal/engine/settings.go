@@ -1,13 +1,18 @@
 package engine
 
 import (
+	"runtime"
 	"time"
 
 	"go.opentelemetry.io/collector/config/configretry"
 	"go.uber.org/zap"
 
+	"github.com/otelcarrier/carrier/internal/delivery"
 	"github.com/otelcarrier/carrier/internal/destination"
+	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
+	"github.com/otelcarrier/carrier/internal/ringqueue"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -26,19 +31,20 @@ type Policy uint8
 
 // The policies.
 const (
-	Blocking  Policy = iota // it waits, up to BlockTimeout
+	Blocking  Policy = iota // it waits; a network client, up to BlockTimeout
 	Overwrite               // the oldest data makes room
 	Reject                  // it gets ErrFull at once
 )
 
 // Order says which of a lane's data is sent first.
-type Order uint8
+type Order = delivery.Order
 
 // The orders.
 const (
-	OldestFirst Order = iota // the backlog, over concurrent requests
-	FreshFirst               // live data; the backlog keeps a share
-	Strict                   // exactly as accepted, one request at a time
+	OldestFirst = delivery.OldestFirst
+	FreshFirst  = delivery.FreshFirst
+	Strict      = delivery.Strict
+	PerSource   = delivery.PerSource
 )
 
 // Settings is what an Engine runs with. The caller has validated it.
@@ -51,6 +57,7 @@ type Settings struct {
 	Retry       configretry.BackOffConfig
 
 	BatchSize    int // before compression
+	BatchItems   int // 0: no limit
 	FlushTimeout time.Duration
 
 	FS           vfs.FS
@@ -71,7 +78,7 @@ type Settings struct {
 	DrainOnly bool
 
 	Logger *zap.Logger
-	// OnHealth, if set, hears when trouble begins or changes, and nil when it ends. It must not block.
+	// OnHealth, if set, hears when trouble begins or changes, and nil when it ends.
 	OnHealth func(trouble error)
 	// OnAttempt, if set, hears of each finished attempt. It must not block.
 	OnAttempt func(Attempt)
@@ -83,4 +90,56 @@ type Attempt struct {
 	Delivered bool
 	QueueWait time.Duration // from the acceptance of its oldest item to its start
 	SendTime  time.Duration
+}
+
+// MinDiskSize returns the least max_disk_size for the given rings: their mirrors, and a little for the logs.
+func MinDiskSize(ringSize, signals int) int64 {
+	return int64(signals)*ringqueue.MirrorSize(ringSize) + 4<<20
+}
+
+// defaultShardSize is the least that a shard gets when their number is left open.
+const defaultShardSize = 4 << 20
+
+func (s *Settings) durable() bool     { return s.Durability != Memory }
+func (s *Settings) multiTenant() bool { return len(s.MetadataKeys) > 0 }
+
+// heapShare says how much of the rings is on Go's heap. The heap grows to twice what is live, so a ring there
+// costs its size again in garbage. A little of that pays, because collections come less often, but
+// beside three default rings there is less room for it within 150 MiB.
+func (s *Settings) heapShare() *ringqueue.HeapShare {
+	if len(s.Signals) >= 3 {
+		return &ringqueue.HeapShare{Left: 8 << 20}
+	}
+	return &ringqueue.HeapShare{Left: 16 << 20}
+}
+
+// ring describes a signal's ring. Only one shard keeps the order of its records.
+func (s *Settings) ring(signal otlpwire.Signal) ringqueue.Settings {
+	shards := s.Shards
+	if s.Signals[signal].Ordered() {
+		shards = 1
+	} else if shards == 0 {
+		shards = max(min(runtime.GOMAXPROCS(0), s.RingSize/defaultShardSize), (s.RingSize-1)/ringqueue.MaxShardSize+1)
+	}
+	ring := ringqueue.Settings{Shards: shards, ShardSize: min(s.RingSize/shards, ringqueue.MaxShardSize), SyncPuts: s.Durability == Power}
+	if s.durable() {
+		ring.FS, ring.Dir = s.FS, queuedir.SignalDir(s.Directory, signal)
+	}
+	if s.DrainOnly {
+		ring.Shards = 0
+	}
+	return ring
+}
+
+// rules describes a signal's lanes.
+func (s *Settings) rules(signal otlpwire.Signal, wire otlpwire.Codec, now time.Time) lane.Rules {
+	policy := policies[s.Policy]
+	return lane.Rules{
+		Settings: delivery.Settings{
+			Order: s.Signals[signal], Senders: s.Senders, Divisible: signal.Divisible(), Timeout: s.Timeout, Retry: s.Retry,
+			BatchSize: min(s.BatchSize, s.RingSize/4), BatchItems: s.BatchItems,
+		},
+		Signal: signal, Codec: wire, FlushTimeout: s.FlushTimeout, MaxAge: s.MaxAge, Started: now, Durable: s.durable(), Paced: s.ReplayRate > 0,
+		Grace: min(policy.grace, s.BlockTimeout/2), RoomPatience: policy.roomPatience, CallersWait: policy.callersWait,
+	}
 }

@@ -1,110 +1,69 @@
 package engine
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
+	"github.com/otelcarrier/carrier/internal/lane"
 )
 
-// shutdown goes through three phases. While draining, lanes keep sending. While stopping,
-// attempts are cut short and what they achieved is written down. Then it is over.
 type shutdown struct {
-	drainUntil time.Time
-	stopping   bool
-	stopUntil  time.Time
-	over       bool
+	phase     lane.Phase
+	phaseEnds time.Time // at the latest
 }
 
-func (s *shutdown) begun() bool { return !s.drainUntil.IsZero() }
-
-// Close stops accepting, and sends for at most DrainTimeout while the backend takes data, or until
-// ctx ends. The rest stays on disk; under Memory it is lost, and counted. Close may be repeated.
-func (e *Engine) Close(ctx context.Context) error {
-	e.post(func() { e.beginShutdown(e.set.DrainTimeout) })
-	defer context.AfterFunc(ctx, func() { e.post(func() { e.beginShutdown(0) }) })()
-	<-e.stopped
-	select {
-	case err := <-e.released:
-		return err
-	case <-time.After(diskPatience / 2):
-		return fmt.Errorf("%s stays locked until the disk or the destination answers", e.set.Directory)
-	}
-}
-
-func (e *Engine) beginShutdown(drain time.Duration) {
-	if !e.shutdown.begun() {
-		close(e.closing)
+func (e *loop) beginShutdown(drain time.Duration) {
+	if e.phase == lane.Running {
+		e.phase = lane.Draining
+		close(e.mail.closing)
 		for _, q := range e.queues {
 			q.ring.Close()
-			q.touchLanes()
 		}
 	}
-	e.shutdown.drainUntil = earlier(e.shutdown.drainUntil, e.now.Add(drain))
+	if e.phase == lane.Draining {
+		e.phaseEnds = lane.Earlier(e.phaseEnds, e.now.Add(drain))
+		e.touchAll()
+	}
 }
 
-// maySend is false once shutdown has no more use for the lane's backend. One that
-// only asked for a pause is still up, and is waited for.
-func (l *lane) maySend() bool {
-	s, now := &l.engine.shutdown, l.engine.now
-	if !s.begun() {
-		return true
+// advanceShutdown moves on to the next phase if it can, and reports whether the last is over.
+func (e *loop) advanceShutdown() (over bool) {
+	if e.phase == lane.Running {
+		return false
 	}
-	resumes := l.window.Throttled() && l.window.WakeAt(now).Before(s.drainUntil)
-	return !s.stopping && now.Before(s.drainUntil) && (resumes || !l.window.Failing())
-}
-
-func (e *Engine) stepShutdown() {
-	s := &e.shutdown
-	if !s.begun() {
-		return
+	busy := slices.ContainsFunc(e.queues, func(q *queue) bool { return !q.ring.Drained() })
+	late := !e.phaseEnds.After(e.now)
+	if e.phase == lane.Stopping {
+		return late || !busy && e.running == 0 && len(e.scheduler.touched) == 0
 	}
-	putting := slices.ContainsFunc(e.queues, func(q *queue) bool { return !q.ring.Drained() })
-	if s.stopping {
-		s.over = !putting && e.jobs.running == 0 && len(e.touched) == 0 || e.due(s.stopUntil)
-		return
+	for h := range e.lanes {
+		busy = busy || h.Draining()
 	}
-	sending := putting || e.anyLane(func(l *lane) bool { return !l.empty() && l.maySend() })
-	if !sending || e.due(s.drainUntil) {
-		s.stopping, s.stopUntil = true, e.now.Add(diskPatience)
+	if late || !busy {
+		e.phase, e.phaseEnds = lane.Stopping, e.now.Add(lane.DiskPatience)
 		e.cancelSends()
-		for _, q := range e.queues {
-			q.touchLanes()
-		}
-		e.wakeAt = e.now
+		e.touchAll()
 	}
+	return false
 }
 
 // stop is the loop's last act.
-func (e *Engine) stop() {
-	e.dead.abandon()
+func (e *loop) stop() {
 	for _, q := range e.queues {
 		var left int64
-		for _, l := range q.lanes {
-			for _, b := range l.held {
-				if b.caller != nil {
-					b.caller.reply(ErrClosed)
-				}
-			}
-			left += l.ring.Items + l.log.items()
-			if !e.durable() {
-				l.count(func(t *Totals) { t.Dropped[Shutdown] += l.ring.Items })
-				l.ring, l.held = Tier{}, nil
-			}
+		for _, h := range q.lanes {
+			plan := h.Stop()
+			e.act(q, h, &plan)
+			s := h.Stats()
+			left += s.Ring.Items + s.Log.Items + s.Dropped[Shutdown]
 		}
-		q.closeLoss(e.now.Add(adviceInterval)) // cut short, but its totals are due
-		if fields := []zap.Field{zap.Stringer("signal", q.signal), zap.Int64("items", left)}; left > 0 && e.durable() {
-			e.set.Logger.Info("Unsent data stays queued for the next start.", fields...)
-		} else if left > 0 {
-			e.set.Logger.Error("Unsent data is lost, because durability is memory.", fields...)
-		}
+		e.reporter.stopped(q.signal, left, e.set.durable())
 	}
-	close(e.stopped)
+	e.reporter.close()
+	close(e.mail.stopped)
 	// The lock outlasts every job, so that none can write into the next owner's files.
 	go func() {
-		e.jobs.done.Wait()
+		e.jobs.Wait()
 		e.released <- e.closeFiles()
 		close(e.released)
 	}()

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -66,7 +67,7 @@ func (s *simulation) setUp(r *rig) {
 	r.set.Durability = pick(s.random, Crash, Crash, Power, Memory)
 	r.set.Policy = pick(s.random, Blocking, Reject, Overwrite)
 	r.set.MaxAge = pick(s.random, 0, 0, 0, 20*time.Second)
-	r.set.Signals = map[otlpwire.Signal]Order{otlpwire.Metrics: Strict, otlpwire.Logs: pick(s.random, OldestFirst, FreshFirst)}
+	r.set.Signals = map[otlpwire.Signal]Order{otlpwire.Metrics: pick(s.random, Strict, PerSource), otlpwire.Logs: pick(s.random, OldestFirst, FreshFirst)}
 	tenants := pick(s.random, []string{""}, []string{"", "a", "b"})
 	if len(tenants) > 1 {
 		withTenants(r)
@@ -81,6 +82,7 @@ func (s *simulation) reconfigure() {
 	set := &s.set
 	set.RingSize, set.Shards = pick(s.random, 16*kib, 32*kib), pick(s.random, 1, 2, 4)
 	set.BatchSize, set.Senders = pick(s.random, 2*kib, 8*kib), pick(s.random, 1, 2, 8)
+	set.BatchItems = pick(s.random, 0, 0, 0, 20)
 	set.MaxDiskSize = pick[int64](s.random, 400*kib, mib, 16*mib)
 	set.FlushTimeout = pick(s.random, 0, 200*time.Millisecond, 3*time.Second)
 	set.ReplayRate = pick[int64](s.random, 0, 0, 50*kib)
@@ -105,6 +107,7 @@ func (s *simulation) run() {
 	for range 40 {
 		pick(s.random, s.putSome, s.putSome, s.putSome, s.wait, s.wait, s.changeBackend, s.changeDisk, s.interrupt)()
 		s.stats()
+		s.requireRest()
 		if peak := s.fs.Peak(); peak > s.diskLimit {
 			s.Fatalf("the queue took %d bytes of disk, and may take %d", peak, s.diskLimit)
 		}
@@ -282,4 +285,22 @@ func (s *simulation) judge() {
 	for _, path := range s.files(".seg") {
 		require.Contains(s, path, "dead-letters")
 	}
+}
+
+// requireRest steps every lane unasked, once the loop has nothing left to do. A lane that then has a plan has missed a wake-up.
+func (s *simulation) requireRest() {
+	synctest.Wait()
+	var restless []string
+	e := s.e.loop
+	s.e.mail.call(func() {
+		for h := range e.lanes {
+			q := e.queueOf(h)
+			plan := h.Step(e.env(q, h))
+			if len(plan.Seal)+len(plan.Open)+len(plan.Send)+len(plan.Move)+len(plan.Release)+len(plan.Answer)+len(plan.Notices) > 0 || plan.Log != nil {
+				restless = append(restless, fmt.Sprintf("%s: %+v", h.signal, plan))
+			}
+			e.follow(q, h, &plan)
+		}
+	})
+	require.Empty(s, restless)
 }

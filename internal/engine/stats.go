@@ -3,8 +3,29 @@ package engine
 import (
 	"time"
 
+	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
+)
+
+// What lanes count.
+type (
+	// Totals counts what became of items.
+	Totals = lane.Totals
+	// Tier is what the ring or the log holds.
+	Tier = lane.Tier
+	// DropReason says why items were lost.
+	DropReason = lane.DropReason
+)
+
+// The reasons for a drop.
+const (
+	Overwritten = lane.Overwritten
+	Expired     = lane.Expired
+	Damaged     = lane.Damaged
+	Rejected    = lane.Rejected
+	Refused     = lane.Refused
+	Shutdown    = lane.Shutdown
 )
 
 // Stats is a snapshot of an engine. Totals count from Open.
@@ -16,97 +37,49 @@ type Stats struct {
 	DeadLettersEvicted int64
 }
 
-// SignalStats describes one signal. In every snapshot, in items:
-//
-//	Accepted + Recovered = Delivered + Ring.Items + Log.Items + DeadLettered + Σ Dropped
+// SignalStats describes one signal. Its totals add up in every snapshot.
 type SignalStats struct {
-	Totals
-	Ring, Log Tier
-	// Oldest is when the oldest queued item was accepted; zero if there is none.
-	Oldest time.Time
+	lane.Stats
 	// Capacity is the bytes that the signal can hold before the policy applies to its largest lane.
 	Capacity int64
-	// Refused counts items whose callers got an error.
-	Refused int64
+	// NotAccepted counts items whose callers got an error.
+	NotAccepted int64
 	// Blocked is the time that callers have spent waiting for room.
 	Blocked time.Duration
 	Lanes   []LaneStats
 }
 
-// Totals counts what became of items.
-type Totals struct {
-	Accepted     int64
-	Recovered    int64 // found on disk
-	Delivered    int64
-	DeadLettered int64
-	Dropped      [len(DropReasons)]int64 // by DropReason
-	Spilled      int64                   // written to the log
-	Replayed     int64                   // delivered from the log
-	Retries      int64                   // requests, not items: attempts that failed and will be made again
-}
-
-// Tier is what the ring or the log holds. An item is in one tier at a time.
-type Tier struct {
-	Items int64
-	Bytes int64 // before compression in the ring; as stored in the log
-}
-
-// LaneStats describes one live lane. Its totals end when an idle lane expires.
+// LaneStats describes one live tenant, with its deferred data. Its totals end when its idle lane expires.
 type LaneStats struct {
-	Totals
-	Tenant    queuedir.Tenant
-	Since     time.Time // when its totals began
-	Ring, Log Tier
-	Oldest    time.Time
+	lane.Stats
+	Tenant queuedir.Tenant
+	Since  time.Time // when its totals began
 }
 
-// DropReason says why items were lost.
-type DropReason uint8
-
-// The reasons for a drop.
-const (
-	Overwritten DropReason = iota // made room for newer data
-	Expired                       // older than MaxAge
-	Damaged                       // their bytes failed a checksum, or their file is gone
-	Rejected                      // left out of a partial success
-	Refused                       // refused for good, with no room among the dead letters
-	Shutdown                      // unsent at the end, under Memory
-)
-
-// DropReasons lists every reason.
-var DropReasons = [...]DropReason{Overwritten, Expired, Damaged, Rejected, Refused, Shutdown}
-
-func (r DropReason) String() string {
-	return [...]string{"overwritten", "expired", "damaged", "rejected", "refused", "shutdown"}[r]
-}
-
-func (t *Tier) add(other Tier) {
-	t.Items += other.Items
-	t.Bytes += other.Bytes
-}
-
-func (e *Engine) snapshot() Stats {
-	stats := Stats{Signals: map[otlpwire.Signal]SignalStats{}, DeadLettersEvicted: e.dead.evicted}
-	if e.durable() {
-		stats.DiskUsed, stats.DiskLimit = e.diskUsed(), e.set.MaxDiskSize
+func (e *loop) snapshot() Stats {
+	stats := Stats{Signals: map[otlpwire.Signal]SignalStats{}, DeadLettersEvicted: e.deadLetters.evicted}
+	if e.set.durable() {
+		stats.DiskUsed, stats.DiskLimit = e.budget.Used(), e.budget.Limit
 	}
 	for _, q := range e.queues {
-		s := SignalStats{Totals: q.totals, Refused: q.refused.Load(), Blocked: time.Duration(q.blocked.Load())}
+		s := SignalStats{Stats: q.past, NotAccepted: q.intake.refused.Load(), Blocked: time.Duration(q.intake.blocked.Load())}
 		var logs int64
-		for _, l := range q.lanes {
-			lane := LaneStats{Totals: l.totals, Tenant: l.tenant, Since: l.since, Ring: l.ring, Oldest: l.oldest()}
-			if items := l.log.items(); items > 0 {
-				lane.Log = Tier{items, l.log.usage.Bytes}
-			}
-			s.Ring.add(lane.Ring)
-			s.Log.add(lane.Log)
-			s.Oldest = earlier(s.Oldest, lane.Oldest)
-			logs += l.log.disk
-			if l.named {
-				s.Lanes = append(s.Lanes, lane)
+		places := map[queuedir.Tenant]int{}
+		for _, h := range q.lanes {
+			own := h.Stats()
+			s.Add(own)
+			logs += h.use.Disk
+			if tenant, known := h.Tenant(); !known {
+				continue
+			} else if i, seen := places[tenant]; seen {
+				s.Lanes[i].Add(own)
+			} else {
+				places[tenant], s.Lanes = len(s.Lanes), append(s.Lanes, LaneStats{own, tenant, h.since})
 			}
 		}
-		s.Capacity = max(q.capacity(logs), s.Ring.Bytes+s.Log.Bytes)
+		if s.Capacity = int64(q.ringSize); e.set.durable() {
+			s.Capacity = max(e.budget.Holds(s.Capacity, logs), s.Ring.Bytes+s.Log.Bytes)
+		}
 		stats.Signals[q.signal] = s
 	}
 	return stats

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -126,6 +128,69 @@ func TestFailingTenantsTakeTurnsWithOthersForOneSender(t *testing.T) {
 		r.pass(7 * r.set.Timeout) // one turn to be sealed, and one to be sent
 		assert.Len(r, r.missing(), 24)
 	}, withTenants, func(r *rig) { r.set.Senders = 1 })
+}
+
+func TestBatchGrowsUntilItsTenantHasASender(t *testing.T) {
+	t.Parallel()
+	const tenants, interval, roundTrip = 6, 20 * time.Millisecond, 100 * time.Millisecond
+	run(t, func(r *rig) {
+		r.answer(slow(roundTrip))
+		for range 500 {
+			for i := range tenants {
+				require.NoError(r, r.put(tenant(fmt.Sprint(i)), 1, 50))
+			}
+			r.pass(interval)
+		}
+		closedEarly := 0
+		for _, d := range r.deliveries {
+			if sent := d.at.Add(-roundTrip); sent.Sub(r.items[slices.Max(d.ids)].ackedAt) > 2*interval {
+				closedEarly++
+			}
+		}
+		require.Greater(r, len(r.deliveries), 50)
+		assert.Less(r, closedEarly, len(r.deliveries)/10, "batches that were closed before a sender was free for them")
+		r.requireAllArrive()
+	}, withTenants, func(r *rig) { r.set.Senders = 1 })
+}
+
+// The backend checks every item against its request's tenant.
+func TestSegmentsInAnotherTenantsFolderKeepTheirTenant(t *testing.T) {
+	t.Parallel()
+	for name, hostHasData := range map[string]bool{"beside that tenant's": true, "in place of that tenant's": false} {
+		t.Run(name, func(t *testing.T) {
+			eachOrder(t, func(r *rig) {
+				r.fill(tenant("host"), 64*kib)
+				r.pass(2 * time.Second)
+				hosts := r.files(".seg")
+				r.fill(tenant("stray"), 64*kib)
+				r.pass(2 * time.Second)
+				r.close()
+
+				for _, path := range r.files(".seg") {
+					if !slices.Contains(hosts, path) {
+						r.fs.SetBytes(filepath.Join(filepath.Dir(hosts[0]), filepath.Base(path)), r.fs.Bytes(path))
+						r.fs.RemoveAll(path)
+					} else if !hostHasData {
+						r.fs.RemoveAll(path)
+					}
+				}
+				if !hostHasData {
+					for id := range r.items {
+						if r.items[id].lane == tenant("host") {
+							r.items[id].ackedAt = time.Time{} // deleted by the operator
+						}
+					}
+				}
+				r.set.BatchSize = 64 * kib // stored batches are now merged, which must not join two tenants'
+				r.open()
+				r.pass(time.Second)
+				r.fill(tenant("host"), 8*kib)
+				r.fill(tenant("stray"), 8*kib)
+				r.requireAllArrive()
+				assert.Zero(r, r.duplicates())
+			}, withTenants, withBackendDown)
+		})
+	}
 }
 
 func TestLanesAreBoundedAndExpire(t *testing.T) {

@@ -2,11 +2,8 @@ package logstore
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io/fs"
 	"math"
-	"path/filepath"
 
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/vfs"
@@ -30,7 +27,7 @@ var le = binary.LittleEndian
 // Meta describes a batch. The log itself reads only Items, which is at least 1.
 type Meta struct {
 	Key            string // its lane
-	Note           string // why it is a dead letter; Append cuts it to MaxText
+	Note           string // free text, such as why it is a dead letter; Append cuts it to MaxText
 	Signal, Codec  uint8
 	Items, RawSize int
 	Oldest, Newest int64 // when its items were accepted, in Unix nanoseconds
@@ -73,9 +70,18 @@ type Entry struct {
 // Segment returns the number of the entry's segment.
 func (e Entry) Segment() uint64 { return e.segment.number }
 
-func (e Entry) path() string { return filepath.Join(e.dir, e.segment.String()) }
-func (e Entry) span() span   { return span{e.first + int64(e.Lo), e.first + int64(e.Hi)} }
-func (e Entry) end() int64   { return e.offset + e.headerSize() + int64(e.BodySize) }
+// SameBatch reports whether two entries refer to one batch.
+func (e Entry) SameBatch(other Entry) bool {
+	return e.segment == other.segment && e.offset == other.offset
+}
+
+// Before reports whether the entry's batch was appended before another's.
+func (e Entry) Before(other Entry) bool {
+	return e.segment.number < other.segment.number || e.segment == other.segment && e.offset < other.offset
+}
+
+func (e Entry) interval() interval { return interval{e.first + int64(e.Lo), e.first + int64(e.Hi)} }
+func (e Entry) end() int64         { return e.offset + e.headerSize() + int64(e.BodySize) }
 
 func (e Entry) appendHeader(b []byte) []byte {
 	start := len(b)
@@ -120,26 +126,4 @@ func (n segmentName) parseHeader(b []byte, offset int64) (e Entry, ok bool) {
 	}
 	e.Hi = e.Items
 	return e, e.Items > 0 && e.BodySize >= 0
-}
-
-// Read returns the whole body of an entry's batch. The error is a *format.Damage if
-// the body is lost for good; any other error may pass.
-func Read(fsys vfs.FS, e Entry) ([]byte, error) {
-	damage := &format.Damage{Path: e.path(), Offset: e.offset, Items: e.Hi - e.Lo}
-	f, err := fsys.Open(damage.Path, vfs.Read)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, damage
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	body := make([]byte, e.BodySize) // an Entry never reaches past its file
-	if err := vfs.Salvage(f, body, e.offset+e.headerSize()); err != nil {
-		return nil, err
-	}
-	if format.Sum(e.segment.seed(e.offset), body) != e.bodySum {
-		return nil, damage
-	}
-	return body, nil
 }

@@ -44,7 +44,7 @@ func (d *ledger) live(disk *memfs.FS, steps int) {
 				maps.Copy(d.flushed, delivered)
 			}
 		default:
-			e, err := l.Next(Unread)
+			e, err := l.Next()
 			if err != nil || d.rng.IntN(5) == 0 || read(disk, e) != nil {
 				continue
 			}
@@ -139,7 +139,7 @@ func TestFailedDeleteIsTriedAgain(t *testing.T) {
 	require.ErrorIs(t, l.Flush(), syscall.EIO)
 	_, _, err := l.Evict()
 	require.ErrorIs(t, err, syscall.EIO)
-	require.EqualValues(t, entries[1].Items, open(t, disk, 1).Usage().Items[Unread], "the cursor is saved all the same")
+	require.EqualValues(t, entries[1].Items, open(t, disk, 1).Usage().Unread, "the cursor is saved all the same")
 
 	disk.SetHook(nil)
 	require.NoError(t, l.Flush())
@@ -164,7 +164,7 @@ func TestFullDiskDrainsAndAcceptsAgain(t *testing.T) {
 	disk.SetCapacity(0)
 	l = open(t, disk, 16<<10)
 	for _, want := range stored {
-		e, err := l.Next(Unread)
+		e, err := l.Next()
 		require.NoError(t, err)
 		require.Equal(t, want, e)
 		l.Ack(e)
@@ -194,6 +194,6 @@ func TestDirectoryDeletedUnderneath(t *testing.T) {
 	delivered, damage := replay(t, l)
 	require.Equal(t, later, delivered)
 	require.Equal(t, entries[1].Items, lostItems(damage))
-	_, err = l.Next(Unread)
+	_, err = l.Next()
 	require.ErrorIs(t, err, io.EOF)
 }

@@ -9,7 +9,7 @@ import (
 // The cursor is overwritten in place and never synced: losing it costs only duplicates.
 //
 //	preamble │ sum (4) │ length (4) │ for each segment listed, as uvarints:
-//	number, first, previous, items, closed (0 or 1), span count, and each done span's lo and hi
+//	number, first, previous, items, closed (0 or 1), interval count, and each done interval's lo and hi
 //
 // It lists the segments that are partly done, and those whose item count no later name gives.
 const (
@@ -22,16 +22,16 @@ const (
 type progress struct {
 	items  int64
 	closed bool // the count is final
-	done   spans
+	done   intervals
 }
 
 // resume applies the cursor to a segment whose items were counted by name, or else measured.
 func (s *segment) resume(p progress, counted bool) {
 	s.exact = counted || p.closed
 	// Items that the cursor knows and the file lacks are kept, to be reported as damage.
-	var missing spans
+	var missing intervals
 	if !counted {
-		missing.add(span{s.items, p.items})
+		missing.add(interval{s.items, p.items})
 		if p.closed {
 			s.items = min(s.items, p.items) // the rest is an append that failed
 		}
@@ -41,7 +41,7 @@ func (s *segment) resume(p progress, counted bool) {
 		missing, p.done = missing.without(p.done), nil
 	}
 	s.items += missing.count()
-	s.done, s.piles[Unread] = p.done, spans{{0, s.items}}.without(p.done)
+	s.done, s.unread = p.done, intervals{{0, s.items}}.without(p.done)
 }
 
 func (l *Log) encodeCursor() []byte {
@@ -57,8 +57,8 @@ func (l *Log) encodeCursor() []byte {
 		for _, v := range [...]uint64{s.number, s.first, s.previous, uint64(s.items), closed, uint64(len(s.done))} {
 			b = binary.AppendUvarint(b, v)
 		}
-		for _, sp := range s.done {
-			b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(sp.lo)), uint64(sp.hi))
+		for _, iv := range s.done {
+			b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(iv.lo)), uint64(iv.hi))
 		}
 	}
 	return sealCursor(b)
@@ -95,7 +95,7 @@ func parseCursor(b []byte) map[segmentName]progress {
 		for n, from := next(), uint64(0); sound && n > 0; n-- {
 			lo, hi := next(), next()
 			sound = sound && from <= lo && lo < hi && hi <= items
-			p.done, from = append(p.done, span{int64(lo), int64(hi)}), hi+1
+			p.done, from = append(p.done, interval{int64(lo), int64(hi)}), hi+1
 		}
 		listed[name] = p
 	}

@@ -180,7 +180,7 @@ func TestDamagedCursor(t *testing.T) {
 func TestCursorThatPointsPastTheData(t *testing.T) {
 	survive(t, func(s scene) outcome {
 		for _, seg := range s.log.segments {
-			seg.items, seg.done = 1000, spans{{0, 1000}}
+			seg.items, seg.done = 1000, intervals{{0, 1000}}
 		}
 		s.SetBytes(cursorFile, s.log.encodeCursor())
 		return outcome{replayed: true, unseen: true}
@@ -219,9 +219,9 @@ func TestScanFindsAHeaderAcrossItsWindows(t *testing.T) {
 		require.Equal(t, entries[0].Segment(), entries[1].Segment())
 		disk.Flip(entries[0].path(), entries[0].offset, 1)
 
-		_, err := l.Next(Unread)
+		_, err := l.Next()
 		require.Equal(t, &format.Damage{Path: entries[0].path(), Offset: format.PreambleSize, Items: 1}, err)
-		e, err := l.Next(Unread)
+		e, err := l.Next()
 		require.NoError(t, err)
 		require.Equal(t, entries[1], e)
 		require.Len(t, e.Note, MaxText)

@@ -8,12 +8,10 @@
 // its first item, and the item count of the segment before it. So a backlog is counted
 // from a directory listing, and the gap that damage leaves is an exact number of items.
 //
-// Each item is in one state. Only "done" is saved; the others all reopen as unread.
+// Each item is in one state. Only "done" is saved; taken items reopen as unread.
 //
 //	unread ──Next, Take──► taken ──Ack──► done
-//	                 SetAside │ ▲ Next
-//	                          ▼ │
-//	                         aside
+//	   ▲───────PutBack───────┘
 //
 // Invariants:
 //
@@ -22,7 +20,7 @@
 //  3. A segment is deleted only when all its items are done, or by Evict.
 //  4. Each Log starts its sequence at random, and the cursor names segments in full.
 //     So no stale, damaged or misplaced cursor can mark new items done.
-//  5. A Log holds no file open between calls. Its file system may.
+//  5. A Log holds no file open between calls. A Reader holds one until it is closed.
 //
 // A Log is for one goroutine at a time. Read needs no Log, and is for any.
 package logstore

@@ -28,9 +28,9 @@ func exhaust(t *testing.T, disk *memfs.FS, limit int) {
 	}
 	require.NoError(t, err)
 	l := open(t, disk, 0)
-	left := l.Usage().Items[Unread]
+	left := l.Usage().Unread
 	for {
-		e, err := l.Next(Unread)
+		e, err := l.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}

@@ -87,7 +87,7 @@ func read(fsys vfs.FS, e Entry) error {
 // replay reads and acknowledges all that is unread, as a healthy backend would.
 func replay(t testing.TB, l *Log) (delivered []Entry, damage []format.Damage) {
 	for {
-		e, err := l.Next(Unread)
+		e, err := l.Next()
 		if errors.Is(err, io.EOF) {
 			return delivered, damage
 		}
@@ -116,3 +116,5 @@ func requireOnlyRead(t testing.TB, disk *memfs.FS) {
 	require.Equal(t, disk.Count(), disk.Count(memfs.Open, memfs.Read, memfs.List, memfs.Close))
 	require.Zero(t, disk.Handles())
 }
+
+func (e Entry) path() string { return filepath.Join(e.dir, e.segment.String()) }

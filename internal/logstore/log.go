@@ -27,6 +27,7 @@ type Log struct {
 	segments []*segment  // oldest first
 	active   *segment    // the last, while it may be appended to
 	next     segmentName // of the next new segment, once active is closed
+	sampled  place       // where Reader.Sample goes on
 
 	changed    bool // since the last Flush
 	exists     bool // the directory may
@@ -64,7 +65,7 @@ func Open(fsys vfs.FS, dir string, segmentSize int64) (*Log, error) {
 	for i, s := range l.segments {
 		if l.counted(i) {
 			s.items = int64(l.segments[i+1].previous)
-		} else if err := l.reading(s, s.measure); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		} else if err := l.measure(s); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		s.resume(listed[s.segmentName], l.counted(i))
@@ -77,29 +78,34 @@ func (l *Log) counted(i int) bool {
 	return i+1 < len(l.segments) && l.segments[i+1].continues(l.segments[i].segmentName)
 }
 
-func (l *Log) cursorPath() string     { return filepath.Join(l.dir, cursorName) }
-func (l *Log) path(s *segment) string { return filepath.Join(l.dir, s.String()) }
+func (l *Log) cursorPath() string        { return filepath.Join(l.dir, cursorName) }
+func (l *Log) path(s segmentName) string { return filepath.Join(l.dir, s.String()) }
 
-// reading opens a segment of a known version for the length of a call.
-func (l *Log) reading(s *segment, read func(vfs.File) error) error {
-	f, err := l.fs.Open(l.path(s), vfs.Read)
-	if err != nil {
+// measure counts a segment's items from its headers. An unfinished write at the end
+// is left out if it is short; if not, it counts, and will be found damaged.
+func (l *Log) measure(s *segment) error {
+	r := l.Reader()
+	defer r.Close()
+	if err := r.open(s.segmentName); err != nil {
 		return err
 	}
-	defer f.Close()
-	if s.marks == [2]mark{} {
-		if _, err := checkPreamble(f, l.path(s)); err != nil {
+	if _, err := checkPreamble(r.file, l.path(s.segmentName)); err != nil {
+		return err
+	}
+	for offset := int64(format.PreambleSize); ; {
+		e, ok, err := s.seek(r.file, offset)
+		if !ok {
 			return err
 		}
+		s.items, offset = max(s.items, e.interval().hi), e.end()
 	}
-	return read(f)
 }
 
 // Usage is the size of a log.
 type Usage struct {
-	Disk  int64    // the space that its files take
-	Bytes int64    // the share of its segments' lengths that is not done
-	Items [2]int64 // by Pile
+	Disk   int64 // the space that its files take
+	Bytes  int64 // the share of its segments' lengths that is not done
+	Unread int64 // items
 }
 
 // Usage adds up the log.
@@ -107,8 +113,7 @@ func (l *Log) Usage() (u Usage) {
 	for _, s := range l.segments {
 		u.Disk += vfs.Footprint(s.size) + directoryEntrySize
 		u.Bytes += int64(float64(s.size) * float64(s.items-s.done.count()) / float64(max(s.items, 1)))
-		u.Items[Unread] += s.piles[Unread].count()
-		u.Items[Aside] += s.piles[Aside].count()
+		u.Unread += s.unread.count()
 	}
 	if l.exists {
 		u.Disk += vfs.BlockSize + vfs.Footprint(max(l.cursorSize, 1))
@@ -157,7 +162,7 @@ func (l *Log) removeDir() error {
 }
 
 // Evict deletes the oldest segment, whatever it holds. It returns the segment's number and
-// how many items were waiting in it. Taken items are for whoever took them to count.
+// how many items were unread in it. Taken items are for whoever took them to count.
 func (l *Log) Evict() (segment uint64, items int64, err error) {
 	if len(l.segments) == 0 {
 		return 0, 0, nil
@@ -167,14 +172,14 @@ func (l *Log) Evict() (segment uint64, items int64, err error) {
 		return 0, 0, err
 	}
 	l.segments, l.changed = l.segments[1:], true
-	return s.number, s.piles[Unread].count() + s.piles[Aside].count(), nil
+	return s.number, s.unread.count(), nil
 }
 
 func (l *Log) delete(s *segment) error {
 	if s == l.active {
 		l.closeActive()
 	}
-	return l.remove(l.path(s))
+	return l.remove(l.path(s.segmentName))
 }
 
 func (l *Log) remove(path string) error {

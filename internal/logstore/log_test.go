@@ -36,7 +36,7 @@ func TestCleanRestartsOnARealDiskAddNoDuplicate(t *testing.T) {
 		l, err := Open(vfs.OS{}, path, 300)
 		require.NoError(t, err)
 		stored = append(stored, store(t, l, batch(2*restart, 100), batch(2*restart+1, 100))...)
-		e, err := l.Next(Unread)
+		e, err := l.Next()
 		require.NoError(t, err)
 		e.Hi = e.Lo + 1
 		l.Ack(e)
@@ -63,7 +63,7 @@ func TestTenThousandSegmentsOpenWithFewReads(t *testing.T) {
 	}
 	disk = disk.Kill()
 	require.Len(t, disk.Files(dir), segments)
-	require.EqualValues(t, items, open(t, disk, 1).Usage().Items[Unread])
+	require.EqualValues(t, items, open(t, disk, 1).Usage().Unread)
 	require.Less(t, disk.Count(), 10)
 }
 
@@ -75,7 +75,7 @@ func TestNextReadsOnlyHeaders(t *testing.T) {
 	}
 	for range 100 {
 		before := disk.Count(memfs.Read)
-		_, err := l.Next(Unread)
+		_, err := l.Next()
 		require.NoError(t, err)
 		require.LessOrEqual(t, disk.Count(memfs.Read)-before, 2)
 	}

@@ -13,16 +13,19 @@ import (
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
-// The states of an item in the model, beside the two piles.
+// state is that of an item in the model.
+type state uint8
+
 const (
-	taken Pile = Aside + 1 + iota
+	unread state = iota
+	taken
 	done
 )
 
 type modelItem struct {
 	item
 	segment uint64
-	state   Pile
+	state   state
 }
 
 // model is a log as a plain list of items, beside the real one.
@@ -35,21 +38,21 @@ type model struct {
 	items       []modelItem
 	held        []Entry
 	next        int
+	sampled     item // the last that Sample has passed
 	faulty      bool // the step's disk may fail
 }
 
-func (m *model) move(e Entry, to Pile) (found bool) {
+func (m *model) move(e Entry, to state) {
 	for i, it := range m.items {
 		if it.id == int(e.Oldest) && e.Lo <= it.index && it.index < e.Hi {
-			m.items[i].state, found = to, true
+			m.items[i].state = to
 		}
 	}
-	return found
 }
 
-func (m *model) in(state Pile) (items []item) {
+func (m *model) in(wanted state) (items []item) {
 	for _, it := range m.items {
-		if it.state == state {
+		if it.state == wanted {
 			items = append(items, it.item)
 		}
 	}
@@ -75,7 +78,7 @@ func (m *model) append() {
 	for i, e := range entries {
 		require.Equal(m.t, batches[i].Meta, e.Meta)
 		for _, it := range itemsOf(e) {
-			m.items = append(m.items, modelItem{it, e.Segment(), Unread})
+			m.items = append(m.items, modelItem{it, e.Segment(), unread})
 		}
 		if m.rng.IntN(3) == 0 {
 			m.log.Take(e)
@@ -85,9 +88,10 @@ func (m *model) append() {
 	}
 }
 
-func (m *model) take(pile Pile) {
-	e, err := m.log.Next(pile)
-	waiting := m.in(pile)
+func (m *model) take() {
+	e, err := m.log.Next()
+	m.sampled = item{}
+	waiting := m.in(unread)
 	if len(waiting) == 0 {
 		require.ErrorIs(m.t, err, io.EOF)
 		return
@@ -105,8 +109,37 @@ func (m *model) take(pile Pile) {
 	m.held = append(m.held, e)
 }
 
-// settle acknowledges, or sets aside, any part of any entry in hand.
-func (m *model) settle(to Pile) {
+// sample takes the newest item, or the first of the batch behind the last sample's.
+func (m *model) sample() {
+	r := m.log.Reader()
+	defer r.Close()
+	take, waiting := r.Newest, m.in(unread)
+	newest := m.rng.IntN(3) == 0
+	if newest {
+		slices.Reverse(waiting)
+	} else {
+		take, waiting = r.Sample, slices.DeleteFunc(waiting, func(it item) bool {
+			return it.id < m.sampled.id || it.id == m.sampled.id && it.index <= m.sampled.index
+		})
+	}
+	e, err := take()
+	if len(waiting) == 0 {
+		require.ErrorIs(m.t, err, io.EOF)
+		return
+	}
+	if m.failed(err) {
+		return
+	}
+	require.Equal(m.t, waiting[:1], itemsOf(e))
+	for i := 0; !newest && i < len(waiting) && waiting[i] == (item{waiting[0].id, waiting[0].index + i}); i++ {
+		m.sampled = waiting[i]
+	}
+	m.move(e, taken)
+	m.held = append(m.held, e)
+}
+
+// settle acknowledges, or puts back, any part of any entry in hand.
+func (m *model) settle(to state) {
 	if len(m.held) == 0 {
 		return
 	}
@@ -119,8 +152,8 @@ func (m *model) settle(to Pile) {
 		}
 		m.held = append(m.held, rest)
 	}
-	if stored := m.move(e, to); to == Aside {
-		require.Equal(m.t, stored, m.log.SetAside(e))
+	if m.move(e, to); to == unread {
+		m.log.PutBack(e)
 	} else {
 		m.log.Ack(e)
 	}
@@ -133,7 +166,7 @@ func (m *model) evict() {
 	}
 	m.items = slices.DeleteFunc(m.items, func(it modelItem) bool {
 		require.True(m.t, it.segment >= number || it.state == done, "the oldest goes first")
-		if it.segment == number && it.state <= Aside {
+		if it.segment == number && it.state == unread {
 			count--
 		}
 		return it.segment == number
@@ -144,10 +177,10 @@ func (m *model) evict() {
 // reopen is a clean restart.
 func (m *model) reopen() {
 	require.NoError(m.t, m.log.Flush())
-	m.disk, m.held = m.disk.Kill(), nil
+	m.disk, m.held, m.sampled = m.disk.Kill(), nil, item{}
 	m.items = slices.DeleteFunc(m.items, func(it modelItem) bool { return it.state == done })
 	for i := range m.items {
-		m.items[i].state = Unread
+		m.items[i].state = unread
 	}
 	m.log = open(m.t, m.disk, m.segmentSize)
 	damage, err := Verify(m.disk, dir)
@@ -175,24 +208,24 @@ func TestLogFollowsItsModel(t *testing.T) {
 			case step < 9:
 				m.append()
 			case step < 16:
-				m.take(Unread)
+				m.take()
 			case step < 19:
-				m.take(Aside)
+				m.sample()
 			case step < 22:
-				m.settle(Aside)
+				m.settle(unread)
 			default:
 				m.settle(done)
 			}
 			m.disk.SetHook(nil)
 			usage := m.log.Usage()
-			require.Equal(t, [2]int64{int64(len(m.in(Unread))), int64(len(m.in(Aside)))}, usage.Items, "seed %d", seed)
+			require.Equal(t, int64(len(m.in(unread))), usage.Unread, "seed %d", seed)
 			require.GreaterOrEqual(t, usage.Disk, m.disk.FootprintOf(dir), "seed %d", seed)
 			require.Zero(t, m.disk.Handles())
 		}
 		m.reopen()
 		delivered, damage := replay(t, m.log)
 		require.Empty(t, damage)
-		require.Equal(t, append([]item{}, m.in(Unread)...), itemsOf(delivered...), "seed %d", seed)
+		require.Equal(t, append([]item{}, m.in(unread)...), itemsOf(delivered...), "seed %d", seed)
 		requireDrains(t, m.log, m.disk)
 	}
 }
@@ -207,15 +240,15 @@ func failFrom(n, count int) memfs.Hook {
 	}
 }
 
-func TestSpansFollowASet(t *testing.T) {
+func TestIntervalsFollowASet(t *testing.T) {
 	const size = 40
 	rng := newRand(1)
-	var set, other spans
+	var set, other intervals
 	var want [size]bool
-	members := func(s spans) (in [size]bool) {
-		for i, sp := range s {
-			require.True(t, sp.lo < sp.hi && (i == 0 || s[i-1].hi < sp.lo), "%v", s)
-			for n := sp.lo; n < sp.hi; n++ {
+	members := func(s intervals) (in [size]bool) {
+		for i, iv := range s {
+			require.True(t, iv.lo < iv.hi && (i == 0 || s[i-1].hi < iv.lo), "%v", s)
+			for n := iv.lo; n < iv.hi; n++ {
 				in[n] = true
 			}
 		}
@@ -223,15 +256,15 @@ func TestSpansFollowASet(t *testing.T) {
 	}
 	for range 5000 {
 		lo := rng.Int64N(size)
-		sp, adds := span{lo, min(lo+rng.Int64N(8), size)}, rng.IntN(2) == 0
+		iv, adds := interval{lo, min(lo+rng.Int64N(8), size)}, rng.IntN(2) == 0
 		var removed [size]bool
-		for n := sp.lo; n < sp.hi; n++ {
+		for n := iv.lo; n < iv.hi; n++ {
 			removed[n], want[n] = want[n], adds
 		}
 		if adds {
-			set.add(sp)
+			set.add(iv)
 		} else {
-			require.Equal(t, removed, members(set.remove(sp)))
+			require.Equal(t, removed, members(set.remove(iv)))
 		}
 		require.Equal(t, want, members(set))
 

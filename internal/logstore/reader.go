@@ -6,117 +6,193 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"sync"
 
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
-// Pile is a set of items that wait to be taken.
-type Pile uint8
-
-// The piles.
-const (
-	Unread Pile = iota
-	Aside       // taken once and put back, so that a reader can look past any number of them
-)
-
-// Next takes the oldest items of a pile that lie together in one batch. It reads only headers.
+// Reader reads a log through one descriptor for each segment, because the kernel reads ahead by
+// descriptor. Close it before the log is used in any other way.
 //
-// The error is io.EOF if the pile is empty. It is a *format.Damage for items that are lost,
-// which are then done, and the next call goes on behind them. Any other error may pass.
-func (l *Log) Next(pile Pile) (Entry, error) {
-	i := slices.IndexFunc(l.segments, func(s *segment) bool { return len(s.piles[pile]) > 0 })
-	if i < 0 {
-		return Entry{}, io.EOF
+// Its errors are io.EOF if there is nothing to take, and a *format.Damage for items that are lost.
+// Any other error may pass.
+type Reader struct {
+	log  *Log
+	name segmentName
+	file vfs.File
+}
+
+// Reader returns a reader of the log.
+func (l *Log) Reader() *Reader { return &Reader{log: l} }
+
+// Close closes the segment that was read last.
+func (r *Reader) Close() {
+	if r.file != nil {
+		_ = r.file.Close() // it was only read
+		r.file = nil
 	}
-	s := l.segments[i]
-	wanted, at := s.piles[pile][0], s.marks[pile]
+}
+
+func (r *Reader) open(name segmentName) (err error) {
+	if r.file == nil || r.name != name {
+		r.Close()
+		r.name = name
+		r.file, err = r.log.fs.Open(r.log.path(name), vfs.Read)
+	}
+	return err
+}
+
+// Next is Reader.Next for one entry.
+func (l *Log) Next() (Entry, error) {
+	r := l.Reader()
+	defer r.Close()
+	return r.Next()
+}
+
+// Next takes the oldest unread items that lie together in one batch. It reads only headers.
+// Items that it reports as damaged are done, and the next call goes on behind them.
+func (r *Reader) Next() (Entry, error) {
+	r.log.sampled = place{}
+	e, err := r.find(place{})
+	if err == nil {
+		r.log.Take(e)
+	}
+	return e, err
+}
+
+// Sample takes one unread item, so that a caller can look through a log of any length. It is the
+// first item of the batch after the last sample's, counting from the last call of Next.
+func (r *Reader) Sample() (Entry, error) {
+	e, err := r.find(r.log.sampled)
+	if err == nil {
+		r.log.sampled, e.Hi = place{e.segment.number, e.interval().hi}, e.Lo+1
+		r.log.Take(e)
+	}
+	return e, err
+}
+
+// Newest takes the last unread item.
+func (r *Reader) Newest() (e Entry, err error) {
+	for _, s := range slices.Backward(r.log.segments) {
+		if n := len(s.unread); n > 0 {
+			if e, err = r.findIn(s, interval{s.unread[n-1].hi - 1, s.unread[n-1].hi}); err == nil {
+				r.log.Take(e)
+			}
+			return e, err
+		}
+	}
+	return e, io.EOF
+}
+
+// place is an item of a log.
+type place struct {
+	segment uint64
+	item    int64
+}
+
+// find returns the first unread items at or after a place.
+func (r *Reader) find(from place) (Entry, error) {
+	for _, s := range r.log.segments {
+		for _, unread := range s.unread {
+			if s.number > from.segment || s.number == from.segment && unread.hi > from.item {
+				if s.number == from.segment {
+					unread.lo = max(unread.lo, from.item)
+				}
+				return r.findIn(s, unread)
+			}
+		}
+	}
+	return Entry{}, io.EOF
+}
+
+// findIn returns the entry that holds the first of the wanted items, narrowed to those.
+func (r *Reader) findIn(s *segment, wanted interval) (e Entry, err error) {
+	at, found := s.mark, false
 	if at.offset == 0 || at.item > wanted.lo {
 		at = mark{0, format.PreambleSize}
 	}
-
-	var e Entry
-	var found bool
-	err := l.reading(s, func(f vfs.File) (err error) {
-		for {
-			if e, found, err = s.seek(f, at.offset); !found || e.span().hi > wanted.lo {
-				return err
-			}
-			at = mark{e.span().hi, e.end()}
+	if err = r.open(s.segmentName); err == nil && s.mark == (mark{}) {
+		_, err = checkPreamble(r.file, r.log.path(s.segmentName))
+	}
+	for err == nil {
+		if e, found, err = s.seek(r.file, at.offset); !found || e.interval().hi > wanted.lo {
+			break
 		}
-	})
+		at = mark{e.interval().hi, e.end()}
+	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Entry{}, err
 	}
-	s.marks[pile] = at
+	s.mark = at
 
 	if !found || e.first > wanted.lo {
-		gap := span{wanted.lo, s.items}
+		gap := interval{wanted.lo, s.items}
 		if found {
 			gap.hi = e.first
 		}
-		lost := s.piles[pile].remove(gap)
-		for _, sp := range lost {
-			s.done.add(sp)
+		lost := s.unread.remove(gap)
+		for _, part := range lost {
+			s.done.add(part)
 		}
-		l.changed = true
-		return Entry{}, &format.Damage{Path: l.path(s), Offset: at.offset, Items: int(lost.count())}
+		r.log.changed = true
+		return Entry{}, &format.Damage{Path: r.log.path(s.segmentName), Offset: at.offset, Items: int(lost.count())}
 	}
-	if e.span().hi <= wanted.hi {
-		s.marks[pile] = mark{e.span().hi, e.end()}
+	if e.interval().hi <= wanted.hi {
+		s.mark = mark{e.interval().hi, e.end()}
 	}
-	e.dir, e.Lo, e.Hi = l.dir, int(wanted.lo-e.first), int(min(wanted.hi, e.span().hi)-e.first)
-	s.piles[pile].remove(e.span())
+	e.dir, e.Lo, e.Hi = r.log.dir, int(wanted.lo-e.first), int(min(wanted.hi, e.interval().hi)-e.first)
 	return e, nil
 }
 
-// Prefetch reads the bytes behind an entry's batch only to have them in the page cache. The kernel
-// serves a sequential pass with few and large reads, and Next's leaps from header to header with many.
-func Prefetch(fsys vfs.FS, behind Entry, length int) {
-	f, err := fsys.Open(behind.path(), vfs.Read)
-	if err != nil {
-		return // for whoever needs the bytes to find
+// Body returns the whole body of an entry's batch.
+func (r *Reader) Body(e Entry) ([]byte, error) {
+	damage := &format.Damage{Path: r.log.path(e.segment), Offset: e.offset, Items: e.Hi - e.Lo}
+	if err := r.open(e.segment); errors.Is(err, fs.ErrNotExist) {
+		return nil, damage
+	} else if err != nil {
+		return nil, err
 	}
-	defer f.Close()
-	scratch := prefetchBuffers.Get().(*[prefetchSize]byte)
-	defer prefetchBuffers.Put(scratch)
-	for done := 0; done < length && err == nil; done += prefetchSize {
-		_, err = f.ReadAt(scratch[:], behind.end()+int64(done))
+	body := make([]byte, e.BodySize) // an Entry never reaches past its file
+	if err := vfs.Salvage(r.file, body, e.offset+e.headerSize()); err != nil {
+		return nil, err
 	}
+	if format.Sum(e.segment.seed(e.offset), body) != e.bodySum {
+		return nil, damage
+	}
+	return body, nil
 }
 
-const prefetchSize = 256 << 10
-
-var prefetchBuffers = sync.Pool{New: func() any { return new([prefetchSize]byte) }}
+// Read is Reader.Body for any goroutine: it needs no Log.
+func Read(fsys vfs.FS, e Entry) ([]byte, error) {
+	r := Reader{log: &Log{fs: fsys, dir: e.dir}}
+	defer r.Close()
+	return r.Body(e)
+}
 
 // Take takes unread items that Append has just returned, for a caller that still has them in hand.
 func (l *Log) Take(e Entry) {
-	if s := l.find(e); s != nil {
-		s.piles[Unread].remove(e.span())
+	if s := l.segmentOf(e); s != nil {
+		s.unread.remove(e.interval())
 	}
 }
 
-// SetAside puts taken items in the Aside pile. It reports false if their segment was evicted.
-func (l *Log) SetAside(e Entry) bool {
-	s := l.find(e)
-	if s != nil {
-		s.piles[Aside].add(e.span())
+// PutBack makes taken items unread again, unless their segment was evicted.
+func (l *Log) PutBack(e Entry) {
+	if s := l.segmentOf(e); s != nil {
+		s.unread.add(e.interval())
 	}
-	return s != nil
 }
 
 // Ack marks items done, in any order. Flush makes that last.
 func (l *Log) Ack(e Entry) {
-	if s := l.find(e); s != nil {
-		s.piles[Unread].remove(e.span())
-		s.piles[Aside].remove(e.span())
-		s.done.add(e.span())
+	if s := l.segmentOf(e); s != nil {
+		s.unread.remove(e.interval())
+		s.done.add(e.interval())
 		l.changed = true
 	}
 }
 
-func (l *Log) find(e Entry) *segment {
+func (l *Log) segmentOf(e Entry) *segment {
 	i, _ := slices.BinarySearchFunc(l.segments, e.segment.number, func(s *segment, number uint64) int {
 		return cmp.Compare(s.number, number)
 	})

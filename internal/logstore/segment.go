@@ -35,12 +35,12 @@ func (n segmentName) seed(offset int64) uint32 {
 
 type segment struct {
 	segmentName
-	size  int64
-	items int64
-	exact bool     // Open knew its item count without reading it
-	piles [2]spans // by Pile
-	done  spans
-	marks [2]mark // by Pile: where Next stopped
+	size   int64
+	items  int64
+	exact  bool // Open knew its item count without reading it
+	unread intervals
+	done   intervals
+	mark   mark // where the last search for an entry stopped
 }
 
 // mark says that no batch before offset holds item or any later one.
@@ -96,18 +96,6 @@ func (s *segment) seek(f vfs.File, offset int64) (Entry, bool, error) {
 		}
 	}
 	return Entry{}, false, nil
-}
-
-// measure counts the segment's items from its headers. An unfinished write at the end
-// is left out if it is short; if not, it counts, and will be found damaged.
-func (s *segment) measure(f vfs.File) error {
-	for offset := int64(format.PreambleSize); ; {
-		e, ok, err := s.seek(f, offset)
-		if !ok {
-			return err
-		}
-		s.items, offset = max(s.items, e.span().hi), e.end()
-	}
 }
 
 func checkPreamble(f vfs.File, path string) (intact bool, err error) {

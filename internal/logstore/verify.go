@@ -34,12 +34,12 @@ type verifier struct {
 	damage []format.Damage
 }
 
-func (v *verifier) report(path string, offset int64, lost spans) {
+func (v *verifier) report(path string, offset int64, lost intervals) {
 	v.damage = append(v.damage, format.Damage{Path: path, Offset: offset, Items: int(lost.count())})
 }
 
 func (v *verifier) segment(s *segment) error {
-	path := v.log.path(s)
+	path := v.log.path(s.segmentName)
 	f, err := v.log.fs.Open(path, vfs.Read)
 	if err != nil {
 		return err
@@ -61,19 +61,19 @@ func (v *verifier) segment(s *segment) error {
 			return err
 		}
 		if !found || e.first >= s.items {
-			v.report(path, at.offset, spans{{at.item, s.items}}.without(s.done))
+			v.report(path, at.offset, intervals{{at.item, s.items}}.without(s.done))
 			return nil
 		}
 		if e.offset > at.offset {
-			v.report(path, at.offset, spans{{at.item, e.first}}.without(s.done))
+			v.report(path, at.offset, intervals{{at.item, e.first}}.without(s.done))
 		}
 		if intact, err = v.body(f, e); err != nil {
 			return err
 		}
 		if !intact {
-			v.report(path, e.offset, spans{e.span()}.without(s.done))
+			v.report(path, e.offset, intervals{e.interval()}.without(s.done))
 		}
-		at = mark{e.span().hi, e.end()}
+		at = mark{e.interval().hi, e.end()}
 	}
 	if s.exact {
 		return nil // anything further is an append that failed, and was never acknowledged

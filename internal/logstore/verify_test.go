@@ -40,7 +40,7 @@ func TestVerifyNamesEachPlaceAndWhatItCosts(t *testing.T) {
 func busy(t *testing.T, l *Log, id int) {
 	store(t, l, batch(id, 300), batch(id+1, 5000))
 	for range 1 + id%3 {
-		if e, err := l.Next(Unread); err == nil {
+		if e, err := l.Next(); err == nil {
 			l.Ack(e)
 		}
 	}

@@ -61,7 +61,7 @@ func (l *Log) appendToSegment(batches []Batch) (entries []Entry, err error) {
 			dir: l.dir, segment: s.segmentName, offset: s.size, first: items,
 			bodySum: format.Sum(s.seed(s.size), b.Body),
 		}
-		s.size, items = e.end(), e.span().hi
+		s.size, items = e.end(), e.interval().hi
 		header = e.appendHeader(header[:0])
 		if _, err := f.WriteAt(header, e.offset); err != nil {
 			return nil, err
@@ -77,7 +77,7 @@ func (l *Log) appendToSegment(batches []Batch) (entries []Entry, err error) {
 	if disk > cachedSize {
 		f.Uncache(start - start%vfs.BlockSize)
 	}
-	s.piles[Unread].add(span{s.items, items})
+	s.unread.add(interval{s.items, items})
 	s.items = items
 	return entries, nil
 }
@@ -85,7 +85,7 @@ func (l *Log) appendToSegment(batches []Batch) (entries []Entry, err error) {
 func (l *Log) openActive() (vfs.File, error) {
 	l.changed = true
 	if l.active != nil {
-		return l.fs.Open(l.path(l.active), vfs.Write)
+		return l.fs.Open(l.path(l.active.segmentName), vfs.Write)
 	}
 	l.exists = true
 	if err := l.fs.MkdirAll(l.dir); err != nil {
@@ -94,7 +94,7 @@ func (l *Log) openActive() (vfs.File, error) {
 	// From here on the file may exist, so it is listed: if it stays empty, Flush deletes it.
 	l.active = &segment{segmentName: l.next, size: format.PreambleSize}
 	l.segments = append(l.segments, l.active)
-	f, err := l.fs.Open(l.path(l.active), vfs.Create)
+	f, err := l.fs.Open(l.path(l.active.segmentName), vfs.Create)
 	if err != nil {
 		return nil, err
 	}

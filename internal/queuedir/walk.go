@@ -48,7 +48,7 @@ func LeftBehind(fsys vfs.FS, folder string, signal otlpwire.Signal) (items, byte
 		log, err := logstore.Open(fsys, dir, 0)
 		if err == nil {
 			usage := log.Usage()
-			items, bytes = items+usage.Items[logstore.Unread], bytes+usage.Disk
+			items, bytes = items+usage.Unread, bytes+usage.Disk
 		}
 		return err
 	})

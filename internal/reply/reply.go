@@ -1,11 +1,7 @@
 // Package reply says what a backend's answer means, whatever protocol carried it.
 package reply
 
-import (
-	"time"
-
-	"github.com/otelcarrier/carrier/internal/otlpwire"
-)
+import "time"
 
 // Verdict is what a reply says about a request.
 type Verdict uint8
@@ -23,13 +19,14 @@ const (
 	TimedOut
 	// TooLarge is an explicit size error.
 	TooLarge
-	// Exhausted is RESOURCE_EXHAUSTED with no further word: either size or overload.
-	Exhausted
 	// Invalid blames the data: 400 or INVALID_ARGUMENT.
 	Invalid
 	// Failed is any other refusal, such as 500, INTERNAL or 403. Either side may be at fault.
 	Failed
 )
+
+// Refusal reports whether the verdict can mean that the backend will never take the data.
+func (v Verdict) Refusal() bool { return v == TooLarge || v == Invalid || v == Failed }
 
 // Outcome is the result of one request.
 type Outcome struct {
@@ -41,7 +38,4 @@ type Outcome struct {
 	RetryAfter time.Duration
 	// Rejected counts the items that a Delivered request lost to a partial success.
 	Rejected int
-	// Remaining is set when a request failed only in part. It lists, in order, the items that
-	// still need sending; the backend took the others.
-	Remaining []otlpwire.Range
 }

@@ -1,0 +1,259 @@
+package delivery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v7"
+
+	"github.com/otelcarrier/carrier/internal/reply"
+)
+
+const (
+	// An item is searched no further after failing this often in a row, in requests of any size.
+	// If a third of all replies are errors, that befalls one good item in 60,000.
+	mostFailures = 10
+	// A source is suspect after this many failures in a row, and its requests are not searched.
+	mostStrikes = 16
+	mostSources = 1 << 14 // that are remembered
+	// The budget gains a share of the bytes of first attempts, up to some batches' worth.
+	// A repeat costs at least a share of a batch, or its whole client request, because it also takes a round trip.
+	budgetShare, budgetBatches = 4, 4
+	lateAfter                  = time.Second
+	leastCostShare             = 64
+	// memory is how long bad data keeps the budget in force, and sources suspect.
+	memory = 5 * time.Minute
+	// Data with a retryable error is deferred after patience, or where it holds nothing back, after shortPatience.
+	patience, shortPatience = time.Minute, 5 * time.Second
+)
+
+// history is what the halves of a request inherit from it.
+type history struct {
+	// Outcome is that of its latest failure.
+	Outcome  reply.Outcome
+	failures int
+	failedAt uint64 // the tick of the latest
+	half     bool
+	search   *search // nil while it is merged
+	backoff  backoff.ExponentialBackOff
+	retested bool // it was sent again after it had been refused, and other data had passed
+}
+
+// search is shared by the pieces of one client's request that has failed by itself.
+type search struct {
+	began time.Time
+	tick  uint64
+	size  int
+	busy  bool
+}
+
+// blame is what the lane knows of bad data.
+type blame struct {
+	badUntil time.Time // until then, the budget is in force
+	spent    int       // of the budget
+	sources  map[uint64]source
+}
+
+type source struct {
+	strikes  int
+	deferred bool // its order is broken already
+}
+
+func (b *blame) suspect(source uint64) bool { return b.sources[source].strikes >= mostStrikes }
+
+// earn gives less for data that has had to wait, because searches would then hold the lane up further.
+func (b *blame) earn(size int, waited time.Duration) {
+	if waited > lateAfter {
+		size /= budgetShare
+	}
+	b.spent = max(b.spent-size/budgetShare, 0)
+}
+
+func (b *blame) spend(size, batchSize int, s *search) {
+	b.spent += max(size, min(s.size, batchSize/leastCostShare))
+	s.busy = true
+}
+
+func (b *blame) note(id uint64, s source) {
+	if s == (source{}) {
+		delete(b.sources, id)
+	} else if b.sources == nil || len(b.sources) >= mostSources {
+		b.sources = map[uint64]source{id: s}
+	} else {
+		b.sources[id] = s
+	}
+}
+
+// Finish ends an attempt, which took the given time. If it was delivered, the window has forgotten its pieces.
+func (w *Window[B]) Finish(r *Request[B], out reply.Outcome, took time.Duration, now time.Time) {
+	w.Cancel(r)
+	switch {
+	case out.Verdict == reply.Delivered:
+		w.pass(r, took, now)
+	case r.started <= w.pausedAt || out.Verdict == reply.Unreachable:
+		// The failure says nothing about the request.
+		if r.failures == 0 {
+			r.state = unsent
+		}
+		w.noteFailure(r, out, now)
+	default:
+		if out.Verdict.Refusal() && !w.down { // the backend is not short of capacity
+			w.concurrency.pass(r.inFlight, took, w.set)
+		}
+		if !w.ownFault(r, out.Verdict, now) {
+			w.noteFailure(r, out, now)
+		} else if out.RetryAfter > 0 {
+			w.selectiveUntil = now.Add(patience)
+		}
+		r.state, r.Outcome, r.failedAt, r.notBefore = failed, out, w.tick, now.Add(out.RetryAfter)
+		r.failures++
+	}
+}
+
+func (w *Window[B]) pass(r *Request[B], took time.Duration, now time.Time) {
+	if r.Scout {
+		w.vouch(r.Pieces[0])
+		w.concurrency.limit = min(max(w.concurrency.limit, 2), w.set.Senders) // the failing data must not have the only sender
+	} else {
+		w.tried = slices.DeleteFunc(w.tried, func(other *Request[B]) bool { return other == r })
+		if r.search != nil && r.Outcome.Verdict == reply.TooLarge && !w.limit.stated {
+			w.limit.shrink(2*r.size(), true, now)
+		}
+		w.limit.pass(r.size(), !r.half, now)
+		w.concurrency.pass(r.inFlight, took, w.set)
+		if r.Pieces[0].Vouched {
+			w.vouchedAgainst = reply.Delivered // the run of bad data has ended
+		}
+		if w.slowFor += took; took < slowTrip {
+			w.slowFor = 0
+		}
+	}
+	for i := 0; i < len(r.Pieces) && len(w.sources) > 0; i++ {
+		w.note(r.Pieces[i].Source, source{deferred: w.sources[r.Pieces[i].Source].deferred})
+	}
+	// An attempt that was under way when the lane paused says nothing about the backend since.
+	if w.passed = max(w.passed, r.started); r.started > w.pausedAt {
+		w.startOver()
+	}
+}
+
+// ownFault reports whether a failure is known to come from the request's data, and so says nothing about the backend.
+func (w *Window[B]) ownFault(r *Request[B], verdict reply.Verdict, now time.Time) bool {
+	switch {
+	case r.Scout:
+		return false
+	case w.set.Thorough && verdict.Refusal(), w.vouched(r, verdict):
+		return true
+	case r.search == nil:
+		return !verdict.Refusal() && w.suspect(r.Pieces[0].Source)
+	case verdict.Refusal() || !w.overdue(r, now):
+		return w.passed > r.search.tick
+	default:
+		return w.passed > r.failedAt
+	}
+}
+
+func (w *Window[B]) vouched(r *Request[B], verdict reply.Verdict) bool {
+	return r.Pieces[0].Vouched && verdict == w.vouchedAgainst
+}
+
+// overdue reports whether a request with a retryable error has held its place for long enough.
+func (w *Window[B]) overdue(r *Request[B], now time.Time) bool {
+	wait := shortPatience
+	if w.set.Order.Ordered() {
+		wait = patience
+	}
+	return w.sources[r.Pieces[0].Source].deferred || now.Sub(r.search.began) >= wait
+}
+
+// Review judges the requests that have failed, and returns those that leave the window undelivered. One whose
+// Outcome is a refusal is a dead letter. Any other is deferred: it stays queued, but out of the way.
+func (w *Window[B]) Review(now time.Time, canDefer bool) (leaving []*Request[B]) {
+	if !w.badUntil.IsZero() && now.After(w.badUntil) || len(w.tried) == 0 && w.badUntil.IsZero() {
+		w.blame = blame{}
+	}
+	for i := 0; i < len(w.tried) && w.scout == nil; i++ {
+		r := w.tried[i]
+		if r.state == failed && !slices.ContainsFunc(r.Pieces, Piece[B].closed) {
+			w.judge(i, now)
+		}
+		// A half that is yet to be tried profits from what its sibling has shown.
+		for r.state == ready && r.started == 0 && r.merged() && r.size() > w.limit.size+w.limit.size/2 {
+			w.halve(i)
+		}
+		if r.state == ready && r.started == 0 && r.search != nil && w.exhausted(r) {
+			w.rest(r, now)
+		}
+		if r.state != refused && r.state != waiting {
+			continue
+		}
+		known := w.vouched(r, r.Outcome.Verdict) || w.set.Thorough
+		switch id := r.Pieces[0].Source; {
+		case r.state == waiting && canDefer && w.overdue(r, now) && (known || w.passed > r.failedAt):
+			w.note(id, source{w.sources[id].strikes, true})
+		case r.state == waiting || !known && w.passed <= r.search.tick:
+			continue
+		case w.badUntil.IsZero() && !known && !r.retested:
+			// The first sign of bad data may have been a short outage.
+			r.state, r.retested, r.started, r.notBefore = ready, true, w.tick, time.Time{}
+			continue
+		}
+		if w.badUntil.IsZero() {
+			w.spent = 0
+		}
+		if w.badUntil = now.Add(memory); !w.suspect(r.Pieces[0].Source) {
+			w.limit.hold(now)
+		}
+		leaving, w.tried = append(leaving, r), slices.Delete(w.tried, i, i+1)
+		i--
+	}
+	return leaving
+}
+
+// judge decides what becomes of the ith request, which has just failed.
+func (w *Window[B]) judge(i int, now time.Time) {
+	r := w.tried[i]
+	first, merged, tooLarge := r.Pieces[0], r.merged(), r.Outcome.Verdict == reply.TooLarge
+	divisible := w.set.Divisible && (len(r.Pieces) > 1 || first.Len() > 1)
+	if !merged && r.search == nil {
+		r.search, r.backoff = &search{began: now, tick: r.failedAt, size: r.size()}, w.newBackOff()
+	}
+	if !merged && !slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return p.Source != first.Source }) {
+		s := w.sources[first.Source]
+		w.note(first.Source, source{max(s.strikes+1, r.failures), s.deferred})
+	}
+	switch {
+	case !merged && (r.retested || w.exhausted(r) || !divisible && (tooLarge || r.failures >= mostFailures)):
+		w.rest(r, now)
+		return
+	case r.failures == 1 && !tooLarge || !divisible:
+		r.state = ready // most errors pass at the first repeat
+		return
+	}
+	if merged && (!r.half || r.size() > w.limit.proven) {
+		w.limit.shrink(r.size(), false, now)
+	}
+	w.halve(i)
+}
+
+func (w *Window[B]) halve(i int) {
+	r := w.tried[i]
+	r.state, r.half, r.started = ready, true, 0
+	second := *r
+	r.Pieces, second.Pieces = r.halves()
+	w.tried = slices.Insert(w.tried, i+1, &second)
+}
+
+// exhausted reports whether the search of a client's request must end.
+func (w *Window[B]) exhausted(r *Request[B]) bool {
+	outOfBudget := !w.badUntil.IsZero() && w.spent >= budgetBatches*w.set.BatchSize && r.Outcome.Verdict != reply.TooLarge
+	return !w.set.Thorough && (outOfBudget || w.suspect(r.Pieces[0].Source))
+}
+
+// rest ends a request's search.
+func (w *Window[B]) rest(r *Request[B], now time.Time) {
+	if r.state = waiting; r.Outcome.Verdict.Refusal() {
+		r.state = refused
+	}
+	r.notBefore = now.Add(max(nextInterval(&r.backoff), r.Outcome.RetryAfter))
+}

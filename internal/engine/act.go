@@ -1,0 +1,174 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/lane"
+	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/queuedir"
+	"github.com/otelcarrier/carrier/internal/reply"
+	"github.com/otelcarrier/carrier/internal/vfs"
+)
+
+func (e *loop) queueOf(h *handle) *queue {
+	return e.queues[slices.IndexFunc(e.queues, func(q *queue) bool { return q.signal == h.signal })]
+}
+
+func (e *loop) env(q *queue, h *handle) lane.Env {
+	return lane.Env{
+		Now: e.now, Phase: e.phase, DrainUntil: e.phaseEnds,
+		Senders: h.freeSenders(), Workers: workers - e.working, DiskWorker: e.free(q, diskWorker), ReplayTurn: e.free(q, replayTurn),
+		DiskStalled: e.diskStalled, Room: e.budget.Room(h.use.Disk), MemoryFull: e.memory > memoryLimit,
+		InTheWay: q.inTheWay, Unmirrored: q.mirrors.lostAt,
+	}
+}
+
+// step asks a lane what to do, and does it.
+func (e *loop) step(h *handle) {
+	q := e.queueOf(h)
+	h.touched = false
+	plan := h.Step(e.env(q, h))
+	e.follow(q, h, &plan)
+}
+
+func (e *loop) follow(q *queue, h *handle, plan *lane.Plan) {
+	e.account(h)
+	e.setGate(h)
+	e.scheduler.await(h, plan)
+	e.act(q, h, plan)
+}
+
+// changed follows each event that a lane is told of.
+func (e *loop) changed(h *handle) {
+	e.account(h)
+	e.scheduler.touch(h)
+}
+
+// account brings the shared counts in line with what a lane now uses.
+func (e *loop) account(h *handle) {
+	use := h.Use()
+	if h.probing {
+		h.senders.probes -= h.use.Senders
+	}
+	if h.probing = h.unwell(); h.probing {
+		h.senders.probes += use.Senders
+	}
+	h.senders.busy += use.Senders - h.use.Senders
+	e.memory += use.Memory - h.use.Memory
+	e.budget.Logs += use.Disk - h.use.Disk
+	h.use = use
+}
+
+func (e *loop) overShare(h *handle) bool {
+	return h.Lagging() && h.RingBytes() > e.budget.Admission(h.use.Disk)
+}
+
+func (e *loop) setGate(h *handle) {
+	if h.gate != nil {
+		h.shut = e.overShare(h)
+		h.gate.open.set(!h.shut)
+		h.gate.cannotSpill.Store(h.Lagging() && !h.CanSpill() || h.BlocksRing())
+	}
+}
+
+func (e *loop) act(q *queue, h *handle, plan *lane.Plan) {
+	if len(plan.Release) > 0 {
+		q.ring.Release(plan.Release...)
+	}
+	for _, notice := range plan.Notices {
+		e.checkpointer.urgent = e.checkpointer.urgent || notice.Kind == lane.Spilled
+		e.reporter.notice(q.signal, notice, e.now)
+	}
+	for _, guest := range plan.Answer {
+		guest.Done()
+	}
+	codecs, signal := e.codecs, q.signal
+	for _, job := range plan.Seal {
+		work(e, h, func() []byte { return codecs.seal(signal, job) }, func(body []byte) { h.Sealed(job.Batch, body, e.now) })
+	}
+	if jobs := plan.Open; len(jobs) > 0 {
+		work(e, h, func() []lane.OpenJob { return open(signal, jobs) }, func(jobs []lane.OpenJob) {
+			for _, job := range jobs {
+				h.Opened(job)
+			}
+		})
+	}
+	if requests := plan.Move; len(requests) > 0 {
+		work(e, h, func() []logstore.Batch { return codecs.assembleAll(requests) }, func(batches []logstore.Batch) {
+			for i, r := range requests {
+				e.move(q, h, r, batches[i])
+			}
+		})
+	}
+	for _, r := range plan.Send {
+		e.send(q, h, r)
+	}
+	if plan.Log != nil {
+		e.useLog(h, plan.Log)
+	}
+}
+
+// work starts a job that takes a worker.
+func work[Result any](e *loop, h *handle, job func() Result, done func(Result)) {
+	e.working++
+	start(e, job, func(result Result) {
+		e.working--
+		done(result)
+		e.changed(h)
+	})
+}
+
+func (e *loop) send(q *queue, h *handle, r *lane.Request) {
+	if r.Replay && e.set.ReplayRate > 0 {
+		e.replayAt = e.now.Add(time.Duration(int64(r.WireSize) * int64(time.Second) / e.set.ReplayRate))
+	}
+	job := sendJob{r, e.codecs, e.set.Destination, e.set.Timeout, e.set.OnAttempt}
+	sends, began := e.sends, e.now
+	start(e, func() *reply.Outcome { return job.run(sends) }, func(outcome *reply.Outcome) {
+		h.Sent(r, outcome, e.now.Sub(began), e.now)
+		if outcome != nil && outcome.Verdict == reply.Delivered {
+			q.deliveredAt = e.now
+		}
+		e.changed(h)
+		e.reporter.checkLane(q.signal, h.Lane, e.now)
+	})
+}
+
+// move hands a request to the dead letters, or to its tenant's deferred lane.
+func (e *loop) move(q *queue, from *handle, r *lane.Request, batch logstore.Batch) {
+	done := func(stored bool) {
+		from.Moved(r, stored, e.now)
+		e.changed(from)
+	}
+	if r.DeadLetter {
+		e.deadLetters.add(letter{batch, done, e.now.Add(letterPatience)})
+		return
+	}
+	tenant := queuedir.Tenant(r.Key)
+	to := e.laneIn(q, tenant.DeferredFolder())
+	to.Name(tenant)
+	to.Host(&lane.Guest{Batch: batch, Origin: lane.OtherLane, Done: func() { done(true) }}, e.now)
+	e.scheduler.touch(to)
+}
+
+func (e *loop) useLog(h *handle, job *lane.LogJob) {
+	e.diskJobs++
+	e.diskMovedAt = e.now
+	user := logUser{h.log, e.set.FS, queuedir.LaneDir(e.set.Directory, h.signal, h.folder), e.budget.SegmentSize(), e.codecs}
+	start(e, func() logOutcome { return user.run(job) }, func(out logOutcome) {
+		e.diskJobs--
+		e.diskMovedAt, h.log, h.stored = e.now, out.log, out.Usage.Disk
+		h.Logged(out.LogResult, e.now)
+		e.changed(h)
+		if job.Evict {
+			e.eviction.done(h, out.LogResult, e.now)
+		}
+		if vfs.IsFull(out.writeErr) {
+			e.budget.VolumeIsFull()
+		}
+		if out.err != nil {
+			e.reporter.diskFailed(out.err, e.now)
+		}
+	})
+}

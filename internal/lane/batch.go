@@ -1,0 +1,249 @@
+package lane
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/ringqueue"
+)
+
+// stage is how far a batch has come.
+type stage uint8
+
+const (
+	filling stage = iota
+	full
+	sealing
+	sealed
+	begun // its items are in the window
+)
+
+// batchOverhead is about the memory that a batch takes without its body.
+const batchOverhead = 512
+
+// Batch is a run of one lane's items. It is either held, with its records in the ring or its guest waiting,
+// or stored as an entry of the log. Its meta's note lists how many items each client's request has.
+type Batch struct {
+	stage          stage
+	meta           logstore.Meta
+	unsettled      int
+	oldest, newest time.Time
+	sent           bool // some of it has been tried
+
+	body     []byte // in meta's codec; a stored batch's is loaded when it is needed
+	raw      []byte // the body decompressed, if it has been opened
+	parts    []otlpwire.Part
+	opening  bool
+	neededAt uint64 // the last step that waited for the body
+	damage   string
+
+	// While it is held.
+	records     []ringqueue.Record
+	counts      []byte // the note so far
+	guest       *Guest
+	sealedAt    time.Time
+	settled     []otlpwire.Range // for the log to know, should it be spilled
+	overwritten bool             // its ring space is gone; an attempt under way is its last
+
+	entry *logstore.Entry
+}
+
+// items returns the items that the lane has taken on.
+func (b *Batch) items() otlpwire.Range {
+	if b.entry != nil {
+		return otlpwire.Range{Lo: b.entry.Lo, Hi: b.entry.Hi}
+	}
+	return otlpwire.Range{Hi: b.meta.Items}
+}
+
+// deferred reports whether another lane still counts the batch as its own. It is stored before it is
+// sent, so that it changes hands all at once.
+func (b *Batch) deferred() bool { return b.guest != nil && b.guest.Origin == OtherLane }
+
+// share estimates how much of a size falls to some of the batch's items.
+func (b *Batch) share(size, items int) int {
+	return int(int64(size) * int64(items) / int64(b.meta.Items))
+}
+
+// Record is a client's request in the ring.
+type Record struct {
+	Ref         ringqueue.Record
+	Size, Items int
+	Time        int64 // of its acceptance, in Unix nanoseconds
+}
+
+// Add puts a record in the batch that is filling.
+func (l *Lane) Add(r Record, origin Origin, now time.Time) {
+	l.env.Now, l.turns.liveAt, l.retiring = now, now, ""
+	at, limit, b := localTime(r.Time, now), l.rules.BatchSize, l.filling()
+	tooMany := func(items int) bool { return l.rules.BatchItems > 0 && items > l.rules.BatchItems }
+	// A batch expires by its newest item, so a much younger record would keep the others too long.
+	if b != nil && (b.meta.RawSize+r.Size > limit || tooMany(b.meta.Items+r.Items) || l.rules.MaxAge > 0 && at.Sub(b.oldest) > l.rules.MaxAge/16) {
+		b.stage, b = full, nil
+	}
+	if b == nil {
+		b = &Batch{oldest: at, newest: at, meta: logstore.Meta{Key: string(l.tenant), Signal: uint8(l.rules.Signal), Codec: uint8(l.rules.Codec)}}
+		l.held = append(l.held, b)
+	}
+	b.records, b.counts = append(b.records, r.Ref), binary.AppendUvarint(b.counts, uint64(r.Items))
+	b.meta.RawSize, b.meta.Items, b.unsettled = b.meta.RawSize+r.Size, b.meta.Items+r.Items, b.unsettled+r.Items
+	if at.After(b.newest) {
+		b.newest = at
+	} else if at.Before(b.oldest) {
+		b.oldest = at
+	}
+	if b.meta.RawSize >= limit-limit/16 || tooMany(b.meta.Items+1) || !l.rules.Divisible {
+		b.stage = full
+	}
+	l.account.ring = Tier{l.account.ring.Items + int64(r.Items), l.account.ring.Bytes + int64(r.Size)}
+	l.enter(origin, int64(r.Items))
+}
+
+// Guest is a batch that is not in the ring. Its owner keeps it until the lane answers, which it
+// does once each item is delivered, dead-lettered, synced in the log, or handed back.
+type Guest struct {
+	logstore.Batch
+	Origin Origin
+	// Done is for the lane's owner to call with the answer.
+	Done func()
+	// HandedBack lists the items that the lane did not take on.
+	HandedBack []otlpwire.Range
+	// Withdrawn says that the owner has stopped waiting: what is not yet being sent is handed back.
+	Withdrawn bool
+}
+
+// Host puts a guest behind all that the lane holds.
+func (l *Lane) Host(g *Guest, now time.Time) {
+	if last := l.filling(); last != nil {
+		last.stage = full
+	}
+	l.held = append(l.held, &Batch{
+		stage: sealed, meta: g.Meta, unsettled: g.Items, body: g.Body, guest: g,
+		oldest: localTime(g.Oldest, now), newest: localTime(g.Newest, now), sealedAt: now,
+	})
+}
+
+func (l *Lane) filling() *Batch {
+	if n := len(l.held); n > 0 && l.held[n-1].stage == filling {
+		return l.held[n-1]
+	}
+	return nil
+}
+
+// SealJob joins and compresses a batch's records.
+type SealJob struct {
+	Batch   *Batch
+	Records []ringqueue.Record
+	Backlog bool // it is likely to wait on disk
+}
+
+// seal has the full batches compressed. One that is still filling waits for a free sender (see
+// dispatch), unless its ring space is needed: the longer a slow link makes it wait, the larger it grows.
+func (l *Lane) seal() {
+	if b := l.filling(); b != nil && (l.inTheWay(b) || l.unmirrored(b)) {
+		b.stage = full
+	}
+	for _, b := range l.held {
+		if b.stage == full && l.env.Phase != Stopping && l.takeWorker() {
+			b.stage, l.plan.Seal = sealing, append(l.plan.Seal, SealJob{b, b.records, l.rules.Durable && (l.window.Failing() || l.log.unread > 0)})
+		}
+	}
+}
+
+func (l *Lane) takeWorker() bool {
+	if l.env.Workers--; l.env.Workers < 0 {
+		l.plan.Needs |= Worker
+	}
+	return l.env.Workers >= 0
+}
+
+// Sealed ends a SealJob.
+func (l *Lane) Sealed(b *Batch, body []byte, now time.Time) {
+	b.stage, b.body, b.sealedAt = sealed, body, now
+	b.meta.Oldest, b.meta.Newest = b.oldest.UnixNano(), b.newest.UnixNano()
+	if len(b.counts) <= logstore.MaxText {
+		b.meta.Note = string(b.counts)
+	}
+}
+
+// OpenJob decompresses a batch and finds its parts. Its second half is the result.
+type OpenJob struct {
+	Batch  *Batch
+	Stored logstore.Batch
+
+	Raw   []byte
+	Parts []otlpwire.Part
+	// Runs has each part's items in the order to send them in, if that is not the order they have.
+	Runs [][]otlpwire.Range
+	Err  error
+}
+
+// Opened ends an OpenJob.
+func (l *Lane) Opened(job OpenJob) {
+	b := job.Batch
+	if b.opening = false; job.Err != nil {
+		b.damage = job.Err.Error()
+		return
+	}
+	b.raw, b.parts = job.Raw, job.Parts
+	// The parts of a client's request may have been delivered apart before a crash. Then each stands for itself.
+	var counts []byte
+	if !l.recovered(b) {
+		counts = []byte(b.meta.Note)
+	}
+	var pieces []delivery.Piece[*Batch]
+	record, recordEnd, at := 0, 0, 0
+	for i, part := range job.Parts {
+		if at >= recordEnd {
+			items, n := binary.Uvarint(counts)
+			counts, record, recordEnd = counts[max(n, 0):], record+1, at+int(items)
+		}
+		runs := []otlpwire.Range{{Hi: part.Items}}
+		if job.Runs != nil {
+			runs = job.Runs[i]
+		}
+		for _, run := range runs {
+			pieces = append(pieces, delivery.Piece[*Batch]{
+				Range:  otlpwire.Range{Lo: at + run.Lo, Hi: at + run.Hi},
+				Size:   int(int64(part.End-part.Start) * int64(run.Len()) / int64(part.Items)),
+				Source: part.Source, Record: record, Part: i,
+			})
+		}
+		at += part.Items
+	}
+	l.window.Open(b, pieces)
+}
+
+func (l *Lane) recovered(b *Batch) bool { return b.meta.Oldest < l.rules.Started.UnixNano() }
+
+// releaseBatch ends the holding of a batch that is settled or stored.
+func (l *Lane) releaseBatch(b *Batch) {
+	l.releaseRecords(b)
+	l.held = slices.DeleteFunc(l.held, func(other *Batch) bool { return other == b })
+	if b.guest != nil {
+		l.plan.Answer, b.guest = append(l.plan.Answer, b.guest), nil
+	}
+}
+
+func (l *Lane) releaseRecords(b *Batch) {
+	if b.records != nil {
+		l.plan.Release, b.records = append(l.plan.Release, b.records...), nil
+		l.account.ring.Bytes -= int64(b.meta.RawSize)
+	}
+}
+
+// unload forgets the bodies that can be had again, if the lane is idle or memory is short.
+func (l *Lane) unload() {
+	idle := l.Use().Senders == 0 && l.plan.Needs == 0 && l.log.job == nil
+	for i := 0; i < len(l.begun) && (idle || l.env.MemoryFull); i++ {
+		if b := l.begun[i]; b.neededAt != l.steps {
+			if b.raw, b.parts = nil, nil; b.entry != nil {
+				b.body = nil
+			}
+		}
+	}
+}

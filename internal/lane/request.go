@@ -1,0 +1,157 @@
+package lane
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
+)
+
+// Request is items on their way to the backend, or to another log.
+type Request struct {
+	// Meta describes the items, but for their RawSize. Its note is the reason for a dead letter.
+	logstore.Meta
+	// Body is set if the request is one batch as it was sealed, and so is RawSize. Otherwise Excerpts make it up.
+	Body     []byte
+	Excerpts []Excerpt
+	// Replay says that the items come from the log, and WireSize is about what they take on the wire.
+	Replay   bool
+	WireSize int
+	// DeadLetter tells the two kinds of move apart: the other is to the deferred lane of Key.
+	DeadLetter bool
+
+	pieces  []delivery.Piece[*Batch]
+	attempt *delivery.Request[*Batch]
+	started bool
+}
+
+// Excerpt is a request's bytes, and which of its items are meant. No ranges stand for all.
+type Excerpt struct {
+	Raw    []byte
+	Ranges []otlpwire.Range
+}
+
+// prepare fills a request in, or else asks for the bodies that it lacks, and reports whether it is ready.
+func (l *Lane) prepare(r *Request, open bool) bool {
+	first := r.pieces[0].Batch
+	r.Key, r.Signal, r.Codec = first.meta.Key, uint8(l.rules.Signal), uint8(l.rules.Codec)
+	r.Items, r.WireSize, r.Excerpts, r.Oldest, r.Replay = 0, 0, nil, first.meta.Oldest, first.entry != nil
+	var batches []*Batch
+	for _, p := range r.pieces {
+		if len(batches) == 0 || batches[len(batches)-1] != p.Batch && !slices.Contains(batches, p.Batch) {
+			batches = append(batches, p.Batch)
+		}
+		r.Items, r.Oldest, r.Newest = r.Items+p.Len(), min(r.Oldest, p.Oldest), max(r.Newest, p.Newest)
+		if l.rules.Codec == otlpwire.None {
+			r.WireSize += p.Size
+		} else {
+			r.WireSize += p.Batch.share(len(p.Batch.body), p.Len())
+		}
+	}
+	asSealed := !open && len(batches) == 1 && r.Items == first.meta.Items && first.meta.Codec == r.Codec
+	ready := true
+	for _, b := range batches {
+		b.neededAt = l.steps // startLogJob loads it if it has no body
+		if !asSealed && b.body != nil && b.raw == nil && !b.opening && (len(l.plan.Open) > 0 || l.takeWorker()) {
+			b.opening, l.plan.Open = true, append(l.plan.Open, OpenJob{Batch: b, Stored: logstore.Batch{Meta: b.meta, Body: b.body}})
+		}
+		ready = ready && b.body != nil && (asSealed || b.raw != nil)
+	}
+	if ready && asSealed {
+		r.Body, r.RawSize = first.body, first.meta.RawSize
+	} else if ready {
+		for _, b := range batches {
+			r.Excerpts = b.appendExcerpts(r.Excerpts, r.pieces)
+		}
+	}
+	return ready
+}
+
+// appendExcerpts appends the batch's share of some pieces, in the order that its items have.
+func (b *Batch) appendExcerpts(excerpts []Excerpt, pieces []delivery.Piece[*Batch]) []Excerpt {
+	var ranges []otlpwire.Range
+	for _, p := range pieces {
+		if p.Batch == b {
+			ranges = append(ranges, p.Range)
+		}
+	}
+	slices.SortFunc(ranges, func(a, b otlpwire.Range) int { return cmp.Compare(a.Lo, b.Lo) })
+	at := 0
+	for _, part := range b.parts {
+		excerpt, items := Excerpt{Raw: b.raw[part.Start:part.End]}, 0
+		for len(ranges) > 0 && ranges[0].Lo < at+part.Items {
+			r := otlpwire.Range{Lo: max(ranges[0].Lo-at, 0), Hi: min(ranges[0].Hi-at, part.Items)}
+			excerpt.Ranges, items = append(excerpt.Ranges, r), items+r.Len()
+			if ranges[0].Hi > at+part.Items {
+				break
+			}
+			ranges = ranges[1:]
+		}
+		if at += part.Items; items == part.Items {
+			excerpt.Ranges = nil
+		}
+		if items > 0 {
+			excerpts = append(excerpts, excerpt)
+		}
+	}
+	return excerpts
+}
+
+// review takes over what the window has given up on.
+func (l *Lane) review() {
+	for _, r := range l.window.Review(l.env.Now, l.rules.Durable) {
+		l.leave(r.Pieces, r.Outcome.Verdict.Refusal(), r.Outcome.Reason)
+	}
+	for i := 0; l.retiring != "" && i < len(l.begun); i++ {
+		p := l.piece(l.begun[i])
+		var pieces []delivery.Piece[*Batch]
+		for _, p.Range = range l.window.Drop(p.Batch) {
+			pieces = append(pieces, p)
+		}
+		if len(pieces) > 0 {
+			l.leave(pieces, true, l.retiring)
+		}
+	}
+}
+
+func (l *Lane) leave(pieces []delivery.Piece[*Batch], deadLetter bool, reason string) {
+	r := &Request{pieces: pieces, DeadLetter: deadLetter}
+	if deadLetter {
+		r.Note = reason[:min(len(reason), logstore.MaxText)]
+	}
+	l.leaving = append(l.leaving, r)
+}
+
+// move starts the leaving requests on their way. Their items stay queued until the other log has them.
+func (l *Lane) move() {
+	for _, r := range slices.Clone(l.leaving) {
+		switch {
+		case !l.rules.Durable:
+			l.Moved(r, false, l.env.Now)
+		case r.started || l.env.Phase == Stopping || !l.prepare(r, false):
+		case len(l.plan.Move) == 0 && !l.takeWorker():
+			return
+		default:
+			r.started, l.plan.Move = true, append(l.plan.Move, r)
+		}
+	}
+}
+
+// Moved ends a move. If the other log could not take a dead letter, its items are lost.
+func (l *Lane) Moved(r *Request, stored bool, now time.Time) {
+	l.env.Now = now
+	l.leaving = slices.DeleteFunc(l.leaving, func(other *Request) bool { return other == r })
+	for _, p := range r.pieces {
+		if stored {
+			l.settle(p.Batch, p.Range, false)
+		} else {
+			l.drop(p.Batch, p.Range, Refused, r.Note)
+		}
+	}
+	if stored && r.DeadLetter {
+		l.countDeadLettered(int64(r.Items), r.Note)
+	}
+}

@@ -1,0 +1,220 @@
+package lane
+
+import (
+	"slices"
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/reply"
+)
+
+// The window holds twice what the senders can carry, within these bounds. A failing lane needs only enough to scout with.
+const (
+	windowSize     = 64 << 20
+	windowBatches  = 512
+	failingBatches = 16
+)
+
+// Under FreshFirst, the backlog gets a turn after liveTurns live requests. While live data has come within
+// liveTime, the backlog gets a quarter of the senders, so that live data never queues behind much of it.
+const (
+	liveTurns = 3
+	liveTime  = 2 * time.Second
+)
+
+type turns struct {
+	replaying int // attempts under way for stored batches
+	liveRun   int // attempts for held batches since the last of those
+	liveAt    time.Time
+	roundTrip time.Duration // about the longest of late
+}
+
+// windowRoom returns how many more batches and bytes the window should take, and how many it takes in all.
+func (l *Lane) windowRoom() (room, most Tier) {
+	most = Tier{windowBatches, min(2*int64(l.rules.Senders)*int64(l.rules.BatchSize), max(windowSize, 2*int64(l.rules.BatchSize)))}
+	if l.window.Failing() || l.env.MemoryFull {
+		most.Items = failingBatches
+	}
+	room = Tier{most.Items - int64(len(l.begun)), most.Bytes}
+	for _, b := range l.begun {
+		room.Bytes -= int64(b.share(b.meta.RawSize, b.unsettled))
+	}
+	return room, most
+}
+
+// mayBegin reports whether a held batch may enter the window, once those before it have.
+func (l *Lane) mayBegin(b *Batch) bool {
+	switch order := l.rules.Order; {
+	case b.deferred():
+		return false
+	case order == delivery.FreshFirst && !l.window.Failing():
+		return true
+	case !order.Ordered() && l.log.items() > 0 && (!l.readable() || b.guest != nil && !l.CanSpill()):
+		return true // only order makes data wait for a disk that does not work
+	case l.log.unread > 0 || l.log.sample != nil:
+		return false
+	}
+	room, _ := l.windowRoom()
+	return room.Items > 0 && room.Bytes > 0 || !l.CanSpill()
+}
+
+// nextHeld returns the oldest held batch that is not in the window, if it is due to be.
+func (l *Lane) nextHeld() *Batch {
+	for _, b := range l.held {
+		if b.stage != begun && (b.stage != filling || l.env.Phase != Running || l.come(b.oldest.Add(l.rules.FlushTimeout))) {
+			return b
+		}
+	}
+	return nil
+}
+
+func (l *Lane) beginHeld() {
+	for b := l.nextHeld(); b != nil && b.stage == sealed && l.mayBegin(b); b = l.nextHeld() {
+		b.stage, l.begun = begun, append(l.begun, b)
+		l.window.Add(l.piece(b))
+	}
+}
+
+func (l *Lane) piece(b *Batch) delivery.Piece[*Batch] {
+	return delivery.Piece[*Batch]{
+		Batch: b, Range: b.items(), Size: b.share(b.meta.RawSize, b.items().Len()),
+		Oldest: b.meta.Oldest, Newest: b.meta.Newest, Recovered: l.recovered(b),
+		Vouched: b.entry != nil && b.entry.Before(l.log.vouchedUntil),
+	}
+}
+
+// maySend is false once shutdown has no more use for the lane's backend. One that only asked for a pause is still
+// up, and is waited for. A request that shutdown would cut short is not begun: the next start would repeat it.
+func (l *Lane) maySend() bool {
+	if l.env.Phase != Draining {
+		return l.env.Phase == Running
+	}
+	t, latest := l.Trouble(), l.env.DrainUntil.Add(-l.turns.roundTrip*3/2)
+	return l.env.Now.Before(latest) && (!t.Paused || t.Last.RetryAfter > 0 && t.Resumes.Before(latest))
+}
+
+// Draining reports whether shutdown should wait for the lane: it has more to send, or expects replies.
+func (l *Lane) Draining() bool {
+	t := l.Trouble()
+	return !l.Empty() && l.maySend() || l.window.Sending() > 0 && !(t.Paused && t.Last.Verdict == reply.TimedOut)
+}
+
+// backlogsTurn reports whether the lane's order lets stored data go now.
+func (l *Lane) backlogsTurn() bool {
+	if l.rules.Order != delivery.FreshFirst || l.window.Failing() {
+		return true
+	}
+	t := &l.turns
+	if l.nextHeld() != nil || slices.ContainsFunc(l.held, func(b *Batch) bool { return b.stage == begun && !b.sent }) {
+		return t.liveRun >= liveTurns && t.replaying == 0 && l.env.ReplayTurn
+	}
+	return t.replaying < max(l.rules.Senders/4, 1) || l.come(t.liveAt.Add(liveTime))
+}
+
+func (l *Lane) supply() delivery.Supply[*Batch] {
+	readable, turn := l.readable(), l.backlogsTurn()
+	supply := delivery.Supply[*Batch]{
+		Usable: func(b *Batch) bool { return b.entry == nil || turn && (readable || b.body != nil) },
+		More:   l.log.sample != nil || l.log.unread > 0 && !l.log.sampledAll && readable,
+	}
+	if l.log.sample != nil {
+		supply.Sample = new(l.piece(l.log.sample))
+	}
+	return supply
+}
+
+// dispatch starts the requests that the window asks for, while there are senders. A request whose
+// data must first be sealed, read or opened keeps its sender meanwhile, so no more is prepared than can go.
+func (l *Lane) dispatch() {
+	senders := l.env.Senders
+	if l.reserved {
+		senders++
+	}
+	l.reserved, l.log.wantSample = false, delivery.Nothing
+	for ; !l.Empty() && l.maySend() && l.retiring == ""; senders-- {
+		r, hungry := l.window.Next(l.env.Now, l.supply())
+		next := l.nextHeld()
+		coming := hungry && next != nil && next.stage < sealed && (r == nil && l.mayBegin(next) || l.window.Failing() && (r == nil || r.Pieces == nil))
+		if r == nil && !coming {
+			break
+		}
+		if r != nil && len(r.Pieces) > 0 {
+			r.Pieces[0].Batch.neededAt = l.steps
+			if r.Pieces[0].Batch.entry != nil && !r.Scout && !l.env.ReplayTurn {
+				l.plan.Needs |= ReplayTurn
+				break
+			}
+		}
+		if senders <= 0 {
+			l.plan.Needs |= Sender
+			break
+		}
+		if coming {
+			next.stage = max(next.stage, full)
+		}
+		if r == nil || !l.send(r) {
+			l.reserved = r != nil || !l.window.Failing()
+			break
+		}
+	}
+	if b := l.log.sample; b != nil && !b.sent && b.neededAt != l.steps {
+		l.putSampleBack()
+	}
+}
+
+// send starts an attempt, or else asks for what it lacks.
+func (l *Lane) send(attempt *delivery.Request[*Batch]) bool {
+	if attempt.Needs == delivery.Sample || attempt.Needs == delivery.Newest {
+		l.log.wantSample = attempt.Needs
+		return false
+	}
+	r := &Request{pieces: attempt.Pieces, attempt: attempt}
+	if !l.prepare(r, attempt.Needs == delivery.Parts) || attempt.Needs == delivery.Parts {
+		return false
+	}
+	l.window.Begin(attempt, l.env.Now)
+	for _, p := range r.pieces {
+		p.Batch.sent = true
+	}
+	if l.turns.liveRun++; r.Replay {
+		l.turns.replaying, l.turns.liveRun = l.turns.replaying+1, 0
+		l.env.ReplayTurn = !l.rules.Paced
+	}
+	l.plan.Send = append(l.plan.Send, r)
+	return true
+}
+
+// Sent ends a request to the backend. A nil outcome says that it was cut short.
+func (l *Lane) Sent(r *Request, out *reply.Outcome, took time.Duration, now time.Time) {
+	if l.env.Now = now; r.Replay {
+		l.turns.replaying--
+	}
+	sample := r.pieces[0].Batch == l.log.sample
+	if out == nil {
+		l.window.Cancel(r.attempt)
+	} else {
+		l.window.Finish(r.attempt, *out, took, now)
+	}
+	if out == nil || out.Verdict != reply.Delivered {
+		if out != nil {
+			l.account.Retries++
+		}
+		if sample {
+			l.putSampleBack()
+		}
+		return
+	}
+	if sample {
+		l.log.vouchedUntil, l.log.sample = *l.log.sample.entry, nil
+	}
+	for _, p := range r.pieces {
+		l.settle(p.Batch, p.Range, false)
+	}
+	l.turns.roundTrip = max(took, l.turns.roundTrip-l.turns.roundTrip/8)
+	l.log.deliveries++
+	l.log.sampledAll = false
+	l.countDelivered(int64(r.Items), int64(min(max(out.Rejected, 0), r.Items)), r.Replay, out.Reason)
+}
+
+// Resume ends the lane's backoff.
+func (l *Lane) Resume() { l.window.Resume() }

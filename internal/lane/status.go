@@ -1,0 +1,109 @@
+package lane
+
+import (
+	"time"
+
+	"github.com/otelcarrier/carrier/internal/reply"
+)
+
+// Use is what a lane has of the things that lanes share.
+type Use struct {
+	Senders int   // in flight, or kept for a request that is being prepared
+	Memory  int64 // bodies outside the ring
+	Disk    int64 // with what the running job may add
+}
+
+// Use returns what the lane has now.
+func (l *Lane) Use() Use {
+	use := Use{Senders: l.window.Sending(), Disk: l.log.usage.Disk + l.log.reserved}
+	if l.reserved {
+		use.Senders++
+	}
+	for _, b := range l.begun {
+		if use.Memory += batchOverhead + int64(len(b.raw)); b.entry != nil {
+			use.Memory += int64(len(b.body))
+		}
+	}
+	return use
+}
+
+// Trouble is why a lane's data is not getting through. It is zero once data has passed.
+type Trouble struct {
+	Last    reply.Outcome
+	Since   time.Time
+	Paused  bool // the backend is taken to be down
+	Resumes time.Time
+}
+
+// Trouble returns the lane's trouble.
+func (l *Lane) Trouble() (t Trouble) {
+	t.Last, t.Since, t.Resumes = l.window.Trouble()
+	t.Paused = l.window.Failing()
+	return t
+}
+
+// Proven reports whether the backend has taken data of the lane, and is not failing now.
+func (l *Lane) Proven() bool { return l.window.Proven() }
+
+// Lagging reports whether new data would go to the log.
+func (l *Lane) Lagging() bool { return l.window.Failing() || l.log.items() > 0 }
+
+// Empty reports whether the lane has no items.
+func (l *Lane) Empty() bool { return len(l.held) == 0 && l.log.items() == 0 }
+
+// Finished reports whether the lane is empty, and its log needs no further job.
+func (l *Lane) Finished() bool {
+	return l.Empty() && l.log.job == nil && !l.log.unflushed && len(l.log.acks) == 0
+}
+
+// UsedAt returns when the lane last took an item in, or gave one its fate.
+func (l *Lane) UsedAt() time.Time { return l.account.usedAt }
+
+// RingBytes returns the size of the lane's records.
+func (l *Lane) RingBytes() int64 { return l.account.ring.Bytes }
+
+// OldestInRing returns when the oldest record that takes up ring space was accepted, or zero.
+func (l *Lane) OldestInRing() time.Time {
+	if b := l.firstInRing(); b != nil {
+		return b.oldest
+	}
+	return time.Time{}
+}
+
+func (l *Lane) firstInRing() *Batch {
+	for _, b := range l.held {
+		if b.records != nil {
+			return b
+		}
+	}
+	return nil
+}
+
+// Stats is a snapshot of a lane.
+type Stats struct {
+	Totals
+	Ring, Log Tier
+	Oldest    time.Time // when the oldest queued item was accepted; zero if there is none
+}
+
+// Stats returns a snapshot.
+func (l *Lane) Stats() Stats {
+	s := Stats{Totals: l.account.Totals, Ring: l.account.ring, Oldest: l.OldestInRing()}
+	if items := l.log.items(); items > 0 {
+		s.Log = Tier{items, l.log.usage.Bytes}
+	}
+	for _, b := range l.begun {
+		if b.guest == nil {
+			s.Oldest = Earlier(s.Oldest, b.oldest)
+		}
+	}
+	return s
+}
+
+// Add adds another lane's figures.
+func (s *Stats) Add(other Stats) {
+	s.Totals.add(other.Totals)
+	s.Ring = Tier{s.Ring.Items + other.Ring.Items, s.Ring.Bytes + other.Ring.Bytes}
+	s.Log = Tier{s.Log.Items + other.Log.Items, s.Log.Bytes + other.Log.Bytes}
+	s.Oldest = Earlier(s.Oldest, other.Oldest)
+}

@@ -1,0 +1,61 @@
+package otlpwire
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// pointTime is the field time_unix_nano, in every kind of data point.
+const pointTime protowire.Number = 3
+
+// ByTime divides a part of a metrics request into runs of points that have one time, oldest first.
+//
+// A part that must be cut is best sent in this order. Prometheus stamps a resource's target_info with
+// the times of the points that come with it, and so refuses a later request that has an earlier point.
+func ByTime(part []byte) []Range {
+	type run struct {
+		Range
+		time uint64
+	}
+	var runs []run
+	next := 0
+	requests[Metrics].eachItem(part, func(point []byte) {
+		if time := timeOf(point); next == 0 || runs[len(runs)-1].time != time {
+			runs = append(runs, run{Range{Lo: next}, time})
+		}
+		next++
+		runs[len(runs)-1].Hi = next
+	})
+	slices.SortStableFunc(runs, func(a, b run) int { return cmp.Compare(a.time, b.time) })
+	ranges := make([]Range, len(runs))
+	for i, r := range runs {
+		ranges[i] = r.Range
+	}
+	return ranges
+}
+
+// eachItem visits the items of a message that count has accepted.
+func (l *level) eachItem(msg []byte, visit func([]byte)) {
+	if l == item {
+		visit(msg)
+		return
+	}
+	for f := range l.fields(msg) {
+		if f.child {
+			l.below.eachItem(f.body(), visit)
+		}
+	}
+}
+
+func timeOf(point []byte) uint64 {
+	for len(point) > 0 {
+		if len(point) > 8 && uint64(point[0]) == protowire.EncodeTag(pointTime, protowire.Fixed64Type) {
+			return binary.LittleEndian.Uint64(point[1:])
+		}
+		_, _, point = nextField(point)
+	}
+	return 0
+}
