@@ -15,6 +15,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
@@ -88,11 +89,7 @@ func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
 	if c.telemetry, err = newTelemetry(c.set, c.cfg); err != nil {
 		return err
 	}
-	c.destination, err = destination.New(c.cfg.Destination, destination.Settings{
-		Settings:          c.set,
-		Signals:           c.signals,
-		MaxReconnectDelay: c.cfg.Retry.MaxInterval,
-	})
+	c.destination, err = destination.New(c.cfg.Destination, destination.Settings{Settings: c.set, Signals: c.signals})
 	if err != nil {
 		return err
 	}
@@ -134,7 +131,7 @@ func (c *carrier) warnOfOrphans() {
 	if !q.usesDisk() {
 		return
 	}
-	for _, folder := range engine.Orphans(vfs.OS{}, q.Directory, c.registry.folders(q.Directory)) {
+	for _, folder := range queuedir.Orphans(vfs.OS{}, q.Directory, c.registry.folders(q.Directory)) {
 		c.set.Logger.Warn("A queue folder holds data that no exporter owns, as after a rename. "+
 			"Bring its exporter back under the old id, or send the data with the command given here.",
 			zap.String("folder", folder),
