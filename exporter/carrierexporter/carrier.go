@@ -5,18 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/exporter"
 	"go.uber.org/zap"
 
+	"github.com/otelcarrier/carrier/internal/caller"
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
-	"github.com/otelcarrier/carrier/internal/queuedir"
-	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
 // carrier is what the instances of one component share. It opens with the first Start and closes
@@ -28,6 +26,9 @@ type carrier struct {
 	registry  *registry
 	instances []*instance // guarded by registry.mu
 	health    health
+	patience  caller.Patience
+
+	missingMetadata sync.Once
 
 	mu      sync.Mutex // held through a whole start or shutdown
 	started int        // instances
@@ -77,9 +78,6 @@ func (c *carrier) shutdown(ctx context.Context, in *instance) error {
 
 // open leaves nothing running if it fails.
 func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
-	if err := c.cfg.Queue.validateDiskSize(len(c.signals)); err != nil {
-		return err
-	}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, c.close(ctx))
@@ -97,14 +95,20 @@ func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
 		return err
 	}
 
-	set := c.cfg.engineSettings(c.set.ID, c.signals)
+	fitted := *c.cfg
+	if fitted.Queue.fitRings(len(c.signals)) {
+		c.set.Logger.Warn("queue.max_disk_size cannot hold a mirror of queue.ring_size for each signal, so the rings are smaller.",
+			zap.Int("signals", len(c.signals)), zap.Stringer("ring_size", fitted.Queue.RingSize))
+	}
+	set := fitted.engineSettings(c.set.ID, c.signals)
 	set.Destination = c.destination
 	set.Logger = c.set.Logger
 	set.OnHealth = c.health.set
 	set.OnAttempt = c.telemetry.recordAttempt
 	if c.engine, err = engine.Open(set); err != nil {
-		return err
+		return fmt.Errorf("cannot use queue.directory %q: %w", c.cfg.Queue.Directory, err)
 	}
+	c.warnOfTransientVolume()
 	c.warnOfOrphans()
 	return c.telemetry.watch(c.engine.Stats)
 }
@@ -123,26 +127,6 @@ func (c *carrier) close(ctx context.Context) error {
 	}
 	c.engine, c.destination, c.telemetry = nil, nil, nil
 	c.health.set(nil)
+	c.patience.Close()
 	return errors.Join(errs...)
-}
-
-func (c *carrier) warnOfOrphans() {
-	q := &c.cfg.Queue
-	if !q.usesDisk() {
-		return
-	}
-	for _, folder := range queuedir.Orphans(vfs.OS{}, q.Directory, c.registry.folders(q.Directory)) {
-		c.set.Logger.Warn("A queue folder holds data that no exporter owns, as after a rename. "+
-			"Bring its exporter back under the old id, or send the data with the command given here.",
-			zap.String("folder", folder),
-			zap.String("command", "carrierctl drain "+shellWord(folder)+" --config FILE"))
-	}
-}
-
-// shellWord quotes a path if a shell would split or expand it.
-func shellWord(path string) string {
-	if !strings.ContainsAny(path, " \t\n\"'`$&|;<>()[]{}*?!#~") {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

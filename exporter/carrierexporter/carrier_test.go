@@ -1,6 +1,8 @@
 package carrierexporter
 
 import (
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,12 +13,9 @@ import (
 	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/pdata/testdata"
 	"go.uber.org/goleak"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
-	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 func TestEverySignalArrivesUnchanged(t *testing.T) {
@@ -87,13 +86,11 @@ func TestFailedStartLeavesNothingRunning(t *testing.T) {
 	b.await(t, otlpwire.Logs, mustSend(t, owner, 1))
 	file := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
-	oneSignal := Size(engine.MinDiskSize(1<<20, 1))
 
 	for want, cfg := range map[string]*Config{
-		locked:                b.config(t, locked),
-		file:                  b.config(t, file),
-		"queue.max_disk_size": b.config(t, t.TempDir(), "queue: {max_disk_size: "+oneSignal.String()+"}"),
-		"no_such_type":        mustLoad(t, "{exporter: {no_such_type: {}}, queue: {durability: memory}}"),
+		locked:            b.config(t, locked),
+		"queue.directory": b.config(t, filepath.Join(file, "queue")),
+		"no_such_type":    mustLoad(t, "{exporter: {no_such_type: {}}, queue: {durability: memory}}"),
 	} {
 		running := goleak.IgnoreCurrent()
 		f := NewFactory()
@@ -131,23 +128,31 @@ func TestStatusReachesEveryInstance(t *testing.T) {
 	})
 }
 
-func TestStartWarnsOfOrphansOnly(t *testing.T) {
-	b, directory := newBackend(t, down), filepath.Join(t.TempDir(), "my queue")
-	for _, name := range []string{"renamed", "later"} {
-		in := startAll(t, settings(name), b.config(t, directory), otlpwire.Logs)[0]
-		mustSend(t, in, 1)
-		require.NoError(t, in.Shutdown(t.Context()))
+func TestTheSmallestValidDiskServesEverySignal(t *testing.T) {
+	for _, ring := range []Size{minRingSize, 16 * miB} {
+		b, directory := newBackend(t, down), t.TempDir()
+		limit := engine.MinDiskSize(int(ring), 1)
+		cfg := b.config(t, directory, fmt.Sprintf("queue: {ring_size: %v, shards: %d, max_disk_size: %v}", ring, ring/minShardSize, Size(limit)))
+		instances := startAll(t, settings(""), cfg, otlpwire.Signals[:]...)
+		sent := map[otlpwire.Signal]int{}
+		for _, in := range instances {
+			sent[in.signal] = mustSend(t, in, 3)
+			require.NoError(t, in.Shutdown(t.Context()))
+		}
+		var used int64
+		require.NoError(t, filepath.Walk(directory, func(_ string, info fs.FileInfo, err error) error {
+			if err == nil && !info.IsDir() {
+				used += info.Size()
+			}
+			return err
+		}))
+		assert.Less(t, used, limit-int64(miB), "the mirrors leave no room for a log")
+
+		b.setReply(up)
+		for _, in := range startAll(t, settings(""), cfg, otlpwire.Signals[:]...) {
+			b.await(t, in.signal, sent[in.signal])
+		}
 	}
-
-	core, logs := observer.New(zap.WarnLevel)
-	f, set := NewFactory(), settings("first")
-	set.Logger = zap.New(core)
-	create(t, f, settings("later"), b.config(t, directory+"/."), otlpwire.Logs)
-	require.NoError(t, create(t, f, set, b.config(t, directory), otlpwire.Logs).Start(t.Context(), newTestHost()))
-
-	require.Equal(t, 1, logs.Len(), logs.All())
-	assert.Equal(t, "carrierctl drain '"+queuedir.Folder(directory, settings("renamed").ID)+"' --config FILE",
-		logs.All()[0].ContextMap()["command"])
 }
 
 // The backend is down, so that what it would allocate is left out.

@@ -93,6 +93,36 @@ func TestSizeSpellings(t *testing.T) {
 	}
 }
 
+func TestDurationSpellings(t *testing.T) {
+	const day = 24 * time.Hour
+	for text, want := range map[string]time.Duration{
+		"14d": 14 * day, "2w": 14 * day, "1.5d": 36 * time.Hour, "1d12h": 36 * time.Hour, "' 90m '": 90 * time.Minute, "0": 0,
+	} {
+		cfg := mustLoad(t, toGRPC, "queue: {max_age: "+text+"}", "grpc: {tls: {reload_interval: "+text+"}}")
+		assert.Equal(t, want, cfg.Queue.MaxAge, text)
+		assert.Equal(t, want, cfg.Destination.GRPC.Get().ClientConfig.TLS.ReloadInterval, text)
+	}
+}
+
+func TestValidationFindsWhatWouldFailTheStart(t *testing.T) {
+	for document, want := range map[string]string{
+		"http: {proxy_url: 'http://user:hunter2@%'}": "http.proxy_url is not a URL",
+		"http: {tls: {cipher_suites: [rot13]}}":      `http.tls: failed to load TLS config: invalid TLS cipher suite: "rot13"`,
+		"http: {tls: {curve_preferences: [bent]}}":   "invalid curve type: bent",
+		"http: {tls: {ca_pem: hunter2}}":             "failed to parse cert",
+	} {
+		_, err := load(toHTTP, document)
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+	_, err := load(toGRPC, "grpc: {tls: {ca_pem: x}}")
+	require.ErrorContains(t, err, "grpc.tls")
+	mustLoad(t, toGRPC, "grpc: {tls: {ca_file: /only/on/the/server.pem}}")
+
+	_, err = NewFactory().CreateLogs(t.Context(), settings(""), mustLoad(t, "http: {traces_endpoint: 'https://backend.invalid'}"))
+	require.ErrorContains(t, err, "logs_endpoint")
+}
+
 func keyList(n int) string {
 	keys := make([]string, n)
 	for i := range keys {
@@ -152,7 +182,7 @@ func TestBadValues(t *testing.T) {
 
 		"timeout: 30":                   `timeout is "30": use a number and one of the units`,
 		"timeout: 0":                    `timeout is 0s: it must be above 0`,
-		"queue: {max_age: 7d}":          `queue.max_age is "7d": use a number and one of the units`,
+		"queue: {max_age: 1y}":          `queue.max_age is "1y": use a number and one of the units`,
 		"queue: {max_age: -1h}":         `queue.max_age is -1h0m0s: it must be 0 or more`,
 		"queue: {drain_timeout: -1s}":   `queue.drain_timeout is -1s`,
 		"queue: {block_timeout: 0}":     `queue.block_timeout is 0s`,
@@ -161,7 +191,7 @@ func TestBadValues(t *testing.T) {
 		"grpc: {keepalive: {time: 30}}": `grpc.keepalive.time is "30"`,
 
 		"retry_on_failure: {enabled: false}":       `retry_on_failure.enabled is false: only true is allowed`,
-		"retry_on_failure: {max_elapsed_time: 5m}": `max_elapsed_time is 5m0s: only 0 is allowed; to give up on old data, set queue.max_age`,
+		"retry_on_failure: {max_elapsed_time: 5m}": `max_elapsed_time is 5m0s: remove it, because Carrier keeps data until it is delivered`,
 		"retry_on_failure: {initial_interval: 0}":  `retry_on_failure.initial_interval is 0s`,
 		"retry_on_failure: {initial_interval: 1m}": `retry_on_failure.max_interval is 30s: it must be at least initial_interval, 1m0s`,
 		"retry_on_failure: {multiplier: 0.5}":      `retry_on_failure.multiplier is 0.5`,

@@ -16,16 +16,16 @@ func NewFactory() exporter.Factory {
 	r := &registry{carriers: map[registryKey]*carrier{}}
 	return xexporter.NewFactory(metadata.Type, createDefaultConfig,
 		xexporter.WithTraces(func(_ context.Context, set exporter.Settings, cfg component.Config) (exporter.Traces, error) {
-			return r.newInstance(set, cfg.(*Config), otlpwire.Traces), nil
+			return r.newInstance(set, cfg.(*Config), otlpwire.Traces)
 		}, metadata.TracesStability),
 		xexporter.WithMetrics(func(_ context.Context, set exporter.Settings, cfg component.Config) (exporter.Metrics, error) {
-			return r.newInstance(set, cfg.(*Config), otlpwire.Metrics), nil
+			return r.newInstance(set, cfg.(*Config), otlpwire.Metrics)
 		}, metadata.MetricsStability),
 		xexporter.WithLogs(func(_ context.Context, set exporter.Settings, cfg component.Config) (exporter.Logs, error) {
-			return r.newInstance(set, cfg.(*Config), otlpwire.Logs), nil
+			return r.newInstance(set, cfg.(*Config), otlpwire.Logs)
 		}, metadata.LogsStability),
 		xexporter.WithProfiles(func(_ context.Context, set exporter.Settings, cfg component.Config) (xexporter.Profiles, error) {
-			return r.newInstance(set, cfg.(*Config), otlpwire.Profiles), nil
+			return r.newInstance(set, cfg.(*Config), otlpwire.Profiles)
 		}, metadata.ProfilesStability),
 	)
 }

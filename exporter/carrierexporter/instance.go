@@ -61,5 +61,8 @@ func (in *instance) put(ctx context.Context, req otlpwire.Request) error {
 	if e == nil {
 		return errNotRunning
 	}
+	in.carrier.warnOfMissingMetadata(ctx)
+	ctx, release := in.carrier.patience.Extend(ctx)
+	defer release()
 	return e.Put(ctx, req)
 }

@@ -29,7 +29,7 @@ var stockKeys = []struct {
 	{"use queue, at the top level", []string{"grpc.sending_queue", "http.sending_queue"}},
 	{"use queue.senders", []string{"queue.num_consumers"}},
 	{"use queue.max_disk_size, with a unit such as 4GiB", []string{"queue.queue_size"}},
-	{"use queue.directory; Carrier needs no storage extension", []string{"queue.storage"}},
+	{"use queue.directory; keep the storage extension if a receiver such as file_log has its checkpoints there", []string{"queue.storage"}},
 	{"use queue.policy: blocking or reject", []string{"queue.block_on_overflow"}},
 	{"remove it; queue.durability says what an acknowledgement means", []string{"queue.wait_for_result"}},
 	{"remove it; Carrier always queues and batches", []string{"queue.enabled", "batch.enabled"}},

@@ -26,18 +26,22 @@ type registryKey struct {
 	cfg *Config
 }
 
-func (r *registry) newInstance(set exporter.Settings, cfg *Config, signal otlpwire.Signal) *instance {
+func (r *registry) newInstance(set exporter.Settings, cfg *Config, signal otlpwire.Signal) (*instance, error) {
+	if err := cfg.validateSignal(signal); err != nil {
+		return nil, err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	key := registryKey{set.ID, cfg}
 	c := r.carriers[key]
 	if c == nil {
 		c = &carrier{cfg: cfg, set: withoutSignal(set), registry: r}
+		c.patience.AfterSignal = cfg.Queue.BlockTimeout
 		r.carriers[key] = c
 	}
 	in := &instance{carrier: c, signal: signal}
 	c.instances = append(c.instances, in)
-	return in
+	return in, nil
 }
 
 // forget removes an instance, and its carrier with the last one.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
+	"github.com/xhit/go-str2duration/v2"
 	"go.opentelemetry.io/collector/confmap"
 )
 
@@ -14,10 +14,10 @@ import (
 func (c *Config) Unmarshal(conf *confmap.Conf) error {
 	errs := stockKeyErrors(conf)
 	for _, key := range sizeKeys {
-		errs = append(errs, checkText(conf, key, checkSize))
+		errs = append(errs, respell(conf, key, spellSize))
 	}
 	for _, key := range durationKeys {
-		errs = append(errs, checkText(conf, key, checkDuration))
+		errs = append(errs, respell(conf, key, spellDuration))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
@@ -44,8 +44,8 @@ var durationKeys = []string{
 // confKey turns a key as the docs and errors write it into confmap's form.
 func confKey(key string) string { return strings.ReplaceAll(key, ".", confmap.KeyDelimiter) }
 
-// checkText checks a key's value as it was written, whichever type YAML gave it.
-func checkText(conf *confmap.Conf, key string, check func(string) error) error {
+// respell reads a key's value as it was written, whichever type YAML gave it, and replaces it with a form that decodes.
+func respell(conf *confmap.Conf, key string, spell func(string) (string, error)) error {
 	if !conf.IsSet(confKey(key)) {
 		return nil
 	}
@@ -55,20 +55,22 @@ func checkText(conf *confmap.Conf, key string, check func(string) error) error {
 		return fmt.Errorf("%s has no value: give it one, or remove the key to get the default", key)
 	}
 	text := fmt.Sprint(value)
-	if err := check(text); err != nil {
+	spelled, err := spell(text)
+	if err != nil {
 		return fmt.Errorf("%s is %q: %w", key, text, err)
 	}
-	return nil
+	return conf.Merge(confmap.NewFromStringMap(map[string]any{confKey(key): spelled}))
 }
 
-func checkSize(text string) error {
-	_, err := parseSize(text)
-	return err
+func spellSize(text string) (string, error) {
+	size, err := parseSize(text)
+	return size.String(), err
 }
 
-func checkDuration(text string) error {
-	if _, err := time.ParseDuration(text); err != nil {
-		return errors.New("use a number and one of the units ms, s, m and h, such as 30s, or 72h for three days")
+func spellDuration(text string) (string, error) {
+	d, err := str2duration.ParseDuration(strings.TrimSpace(text))
+	if err != nil {
+		return "", errors.New("use a number and one of the units ms, s, m (minutes), h, d and w, such as 30s or 7d")
 	}
-	return nil
+	return d.String(), nil
 }

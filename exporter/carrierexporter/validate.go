@@ -2,15 +2,21 @@ package carrierexporter
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/collector/config/configtls"
+
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 )
 
@@ -29,6 +35,7 @@ func (c *Config) Validate() error {
 	q := &c.Queue
 	return errors.Join(
 		positive("timeout", c.Timeout),
+		c.validateClient(),
 		c.validateRetry(),
 		within("batch.max_size", c.Batch.MaxSize, minBatchSize, maxBatchSize),
 		positive("batch.flush_timeout", c.Batch.FlushTimeout),
@@ -46,6 +53,43 @@ func (c *Config) Validate() error {
 	)
 }
 
+// validateSignal runs when the Collector builds a pipeline, which its validate command does too.
+func (c *Config) validateSignal(signal otlpwire.Signal) error {
+	if http := c.Destination.HTTP.Get(); http != nil {
+		if _, err := http.URL(signal); err != nil {
+			return fmt.Errorf("http::%w", err)
+		}
+	}
+	return nil
+}
+
+// validateClient checks the keys that the stock client configs leave to the start.
+func (c *Config) validateClient() error {
+	if grpc := c.Destination.GRPC.Get(); grpc != nil {
+		return validateTLS("grpc.tls", grpc.ClientConfig.TLS)
+	}
+	http := c.Destination.HTTP.Get()
+	if http == nil {
+		return nil
+	}
+	if _, err := url.ParseRequestURI(http.ClientConfig.ProxyURL); err != nil && http.ClientConfig.ProxyURL != "" {
+		return errors.New("http.proxy_url is not a URL such as http://proxy:3128") // the value may hold a password
+	}
+	return validateTLS("http.tls", http.ClientConfig.TLS)
+}
+
+// validateTLS passes over what needs the machine, a file or a TPM: configs are often validated on another.
+func validateTLS(key string, tls configtls.ClientConfig) error {
+	if tls.TPMConfig.Enabled {
+		return nil
+	}
+	var unreadable *fs.PathError
+	if _, err := tls.LoadTLSConfig(context.Background()); err != nil && !errors.As(err, &unreadable) {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	return nil
+}
+
 func (c *Config) validateRetry() error {
 	r := &c.Retry
 	errs := []error{positive("retry_on_failure.initial_interval", r.InitialInterval)}
@@ -54,8 +98,8 @@ func (c *Config) validateRetry() error {
 			"because Carrier keeps what it has acknowledged; to shed data, set queue.max_age or queue.policy: overwrite"))
 	}
 	if r.MaxElapsedTime != 0 {
-		errs = append(errs, fmt.Errorf("retry_on_failure.max_elapsed_time is %v: only 0 is allowed; "+
-			"to give up on old data, set queue.max_age", r.MaxElapsedTime))
+		errs = append(errs, fmt.Errorf("retry_on_failure.max_elapsed_time is %v: remove it, "+
+			"because Carrier keeps data until it is delivered", r.MaxElapsedTime))
 	}
 	if r.MaxInterval < r.InitialInterval {
 		errs = append(errs, fmt.Errorf("retry_on_failure.max_interval is %v: it must be at least initial_interval, %v",
@@ -91,17 +135,22 @@ func (q *QueueConfig) validateRingAndDisk() error {
 		return fmt.Errorf("queue.shards is %d: a shard holds from %v to %v, so a ring_size of %v needs from %d to %d",
 			q.Shards, minShardSize, maxShardSize, q.RingSize, fewest, most)
 	}
-	return q.validateDiskSize(1)
+	if least := Size(engine.MinDiskSize(int(q.RingSize), 1)); q.usesDisk() && q.MaxDiskSize < least {
+		return fmt.Errorf("queue.max_disk_size is %v: it must be at least %v, to hold a log beside a mirror of %v; "+
+			"raise it, or lower queue.ring_size", q.MaxDiskSize, (least+miB-1)/miB*miB, q.RingSize)
+	}
+	return nil
 }
 
-// validateDiskSize runs again at Start, when the number of signals is known.
-func (q *QueueConfig) validateDiskSize(signals int) error {
-	least := Size(engine.MinDiskSize(int(q.RingSize), signals))
-	if !q.usesDisk() || q.MaxDiskSize >= least {
-		return nil
+// fitRings has the signals share ring_size if the disk cannot hold a mirror of that size for each, and reports
+// whether it did. Validate cannot know the number of signals, and what it accepts must start.
+func (q *QueueConfig) fitRings(signals int) bool {
+	if !q.usesDisk() || int64(q.MaxDiskSize) >= engine.MinDiskSize(int(q.RingSize), signals) {
+		return false
 	}
-	return fmt.Errorf("queue.max_disk_size is %v: it must be at least %v, to hold a log beside %d × %v of mirrors "+
-		"(ring_size for each signal); raise it, or lower queue.ring_size", q.MaxDiskSize, (least+miB-1)/miB*miB, signals, q.RingSize)
+	q.RingSize = max(q.RingSize/Size(signals)/kiB*kiB, minRingSize)
+	q.Shards = min((q.Shards+signals-1)/signals, int(q.RingSize/minShardSize))
+	return true
 }
 
 func (q *QueueConfig) validateMetadataKeys() error {
