@@ -176,7 +176,7 @@ func (c *Collector) signal(signal syscall.Signal) error {
 	}
 	// The Collector says that it is ready before it handles signals, and until then any would kill it.
 	deadline := time.Now().Add(patience)
-	for signal != syscall.SIGKILL && c.Running() && !handlesSignals(c.process.cmd.Process.Pid) {
+	for signal != syscall.SIGKILL && c.Running() && !HandlesSignals(c.process.cmd.Process.Pid) {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("the collector does not handle signals after %v", patience)
 		}

@@ -23,8 +23,8 @@ func command(program string, args ...string) *exec.Cmd {
 	return exec.Command("/bin/sh", append([]string{"-c", `trap '' INT; exec "$0" "$@"`, program}, args...)...)
 }
 
-// handlesSignals reports whether a program that command started has asked for SIGINT, or true if that is unknown.
-func handlesSignals(pid int) bool {
+// HandlesSignals reports whether a program that command started has asked for SIGINT, or true if that is unknown.
+func HandlesSignals(pid int) bool {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, mask, _ := strings.Cut(string(status), "SigIgn:")
 	var ignored uint64

@@ -13,8 +13,8 @@ func DieWithParent(*exec.Cmd) {}
 
 func command(program string, args ...string) *exec.Cmd { return exec.Command(program, args...) }
 
-// handlesSignals needs Linux to know better.
-func handlesSignals(int) bool { return true }
+// HandlesSignals needs Linux to know better.
+func HandlesSignals(int) bool { return true }
 
 // UsageOf needs Linux.
 func UsageOf(int) (Usage, error) {

@@ -56,9 +56,7 @@ func TestSystemdUnit(t *testing.T) {
 
 	t.Run("verifies", func(t *testing.T) {
 		need(t, "systemd-analyze", "systemd")
-		built, err := filepath.Abs(binary)
-		require.NoError(t, err)
-		path := tempFile(t, "otelcol-carrier.service", strings.ReplaceAll(unit, "/usr/local/bin/otelcol-carrier", strconv.Quote(built)))
+		path := tempFile(t, "otelcol-carrier.service", newService(t).unit)
 		// An unknown key or a bad value is only a warning, with the file's name.
 		assert.NotContains(t, run(t, "systemd-analyze", "verify", path), "otelcol-carrier.service")
 	})
