@@ -31,14 +31,16 @@ func (f filter) matches(b batch) bool {
 	}))
 }
 
-// isCalled reports whether name is one of a tenant's values, with or without its key, or its label.
+// isCalled reports whether name is one of a tenant's values, as it was sent or as it is shown,
+// with or without its key, or the tenant's label.
 func isCalled(tenant queuedir.Tenant, name string) bool {
 	if name == noTenant { // a client can send this as a value, which then needs its key
 		return label(tenant) == noTenant
 	}
 	for key, values := range tenant.Metadata() {
 		for _, value := range values {
-			if name == value || isPair(name, key, value) {
+			shown := queuedir.ShownValue(key, value)
+			if name == value || name == shown || isPair(name, key, value) || isPair(name, key, shown) {
 				return true
 			}
 		}

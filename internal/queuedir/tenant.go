@@ -84,7 +84,8 @@ func (t Tenant) Metadata() map[string][]string {
 	return metadata
 }
 
-// String returns `key=value` pairs that are safe for a log or a terminal: all but plain words are quoted.
+// String returns `key=value` pairs that are safe for a log or a terminal: credentials are hashed,
+// and all but plain words are quoted.
 func (t Tenant) String() string {
 	quote := func(s string) string {
 		if quoted := strconv.Quote(s); s == "" || len(quoted) != len(s)+2 || strings.ContainsAny(s, " ,=") {
@@ -96,7 +97,7 @@ func (t Tenant) String() string {
 	metadata := t.Metadata()
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
 		for _, value := range metadata[key] {
-			pairs = append(pairs, quote(key)+"="+quote(value))
+			pairs = append(pairs, quote(key)+"="+quote(ShownValue(key, value)))
 		}
 	}
 	return strings.Join(pairs, ",")

@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -204,4 +206,38 @@ func TestFreshFirstWhileBacklogShrinks(t *testing.T) {
 
 	r.backend.SetRules()
 	r.finish()
+}
+
+func TestACredentialIsSentOnButNeverShown(t *testing.T) {
+	parallel(t)
+	const token, hash = "hunter2", "sha256:f52fbd32b2b3"
+	r := newRig(t, setup{carrier: settings{"queue::metadata_keys": "[Authorization]"}, extra: collector.IncludeMetadata})
+	ctl := func(args ...string) string {
+		out, err := exec.CommandContext(t.Context(), *carrierctl, append(args, r.queue)...).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return string(out)
+	}
+	r.up(backend.Refuse(*backend.Unauthenticated.Saying("the token " + token + " has expired")))
+	r.start()
+	r.send(load.Sender{Headers: []map[string]string{{"authorization": token}}}, r.generate(telemetry.Logs).Items(100))
+	r.awaitSpill()
+	r.await("the refusal is logged", func() bool { return strings.Contains(r.collector.Log(), "has expired") })
+
+	shown := map[string]string{
+		"metrics": fmt.Sprint(r.scrape()), "log": r.collector.Log(), "status": ctl("status"), "status as JSON": ctl("status", "--json"),
+	}
+	for where, text := range shown {
+		assert.NotContains(t, text, token, where)
+		assert.Contains(t, text, "authorization="+hash, where)
+	}
+	all := ctl("dump")
+	require.NotEmpty(t, all)
+	assert.NotContains(t, all, token)
+	for _, name := range []string{token, hash, "Authorization=" + hash} {
+		assert.Equal(t, all, ctl("dump", "--tenant", name), name)
+	}
+
+	r.up()
+	r.finish()
+	assert.Equal(t, token, r.backend.Deliveries()[0].Header.Get("authorization"))
 }
