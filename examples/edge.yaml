@@ -8,44 +8,34 @@ receivers:
         endpoint: 127.0.0.1:4318
 
 exporters:
-  # Traces and logs: when the link returns, what is happening now goes first.
-  carrier:
-    http: &backend
+  # Metrics and logs go in order. Prometheus and Loki refuse a backlog once they have seen newer data.
+  carrier: &edge
+    http:
       endpoint: ${env:BACKEND_URL:-https://backend.example.com:4318}
     timeout: 2m
     retry_on_failure:
       max_interval: 2m
     batch:
       flush_timeout: 5s # larger batches compress better
-    queue:
+    queue: &queue
       directory: /var/lib/otelcol/carrier
       durability: power
       policy: overwrite # a full disk costs the oldest data, and never holds up the application
-      order: fresh_first
+      order: strict
       ring_size: 4MiB
-      max_disk_size: 16GiB
-      max_age: 336h # 14 days
+      max_disk_size: 10GiB
+      max_age: 14d
       senders: 2
-      replay_rate_limit: 256KiB # leaves some of the link free
-  # Metrics keep their default order, strict, which Prometheus needs.
-  carrier/metrics:
-    http: *backend
-    timeout: 2m
-    retry_on_failure:
-      max_interval: 2m
-    batch:
-      flush_timeout: 5s
+      replay_rate_limit: 192KiB # for each exporter; leaves some of the link free
+  # Traces need no order: when the link returns, what is happening now goes first.
+  carrier/traces:
+    <<: *edge
     queue:
-      directory: /var/lib/otelcol/carrier
-      durability: power
-      policy: overwrite
-      ring_size: 4MiB
-      max_disk_size: 4GiB
-      max_age: 336h
-      replay_rate_limit: 128KiB
+      <<: *queue
+      order: fresh_first
 
 service:
   pipelines:
-    traces: {receivers: [otlp], exporters: [carrier]}
-    metrics: {receivers: [otlp], exporters: [carrier/metrics]}
+    traces: {receivers: [otlp], exporters: [carrier/traces]}
+    metrics: {receivers: [otlp], exporters: [carrier]}
     logs: {receivers: [otlp], exporters: [carrier]}

@@ -13,11 +13,12 @@ exporters:
     exporter:
       kafka:
         brokers: ["${env:KAFKA_BROKER:-kafka.example.com:9092}"]
+        partition_metrics_by_resource_attributes: true # Kafka keeps order only within a partition
         producer:
           required_acks: -1 # Carrier lets go of a batch on this word, so wait for every in-sync replica
           compression: zstd
     batch:
-      max_size: 900kB # a batch is one message, and the limit is 1,000,000 bytes before compression
+      max_size: 900kB # a batch of traces or logs is one message, and the limit is 1,000,000 bytes before compression
     queue:
       directory: /var/lib/otelcol/carrier
 

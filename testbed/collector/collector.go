@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -92,7 +93,7 @@ func (c *Collector) spawn() error {
 		return err
 	}
 	defer log.Close()
-	p := &process{cmd: command(c.Binary, "--config", c.ConfigFile()), exited: make(chan struct{})}
+	p := &process{cmd: command(c.Binary, append(slices.Clip(c.Flags), "--config", c.ConfigFile())...), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	DieWithParent(p.cmd)
 	if err := p.cmd.Start(); err != nil {

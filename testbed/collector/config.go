@@ -63,6 +63,8 @@ func Trusting(c *certificate.Certificate) Settings {
 // Config describes a collector in which the OTLP receiver, or the relay, feeds one exporter.
 type Config struct {
 	Binary string
+	// Flags go before the --config of the generated file, which is laid over any config that they name.
+	Flags []string
 	// Dir is an existing folder for the config file and the log.
 	Dir string
 	// Protocol is the one that clients speak, by default gRPC, and ReceiverSettings are further keys of it.

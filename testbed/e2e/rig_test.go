@@ -74,6 +74,9 @@ func exactly(n int64) string { return strconv.FormatInt(n/kiB, 10) + "KiB" }
 
 type settings = collector.Settings
 
+// quickRetries spare a test a long wait after an outage.
+var quickRetries = settings{"retry_on_failure::initial_interval": "50ms", "retry_on_failure::max_interval": "250ms"}
+
 // setup is how a rig departs from Carrier's defaults.
 type setup struct {
 	backend backend.Config
@@ -109,12 +112,8 @@ func newRig(t *testing.T, s setup) *rig {
 	r.collector = newCollector(t, collector.Config{
 		Binary:   *binary,
 		Exporter: "carrier",
-		ExporterSettings: settings{
-			"queue::directory": strconv.Quote(r.queue),
-			// So that a test need not wait for long after an outage.
-			"retry_on_failure::initial_interval": "50ms",
-			"retry_on_failure::max_interval":     "250ms",
-		}.With(collector.Client(r.backend).Under(string(r.backend.Protocol())), s.carrier),
+		ExporterSettings: settings{"queue::directory": strconv.Quote(r.queue)}.
+			With(quickRetries, collector.Client(r.backend).Under(string(r.backend.Protocol())), s.carrier),
 		Signals: s.signals,
 		Extra:   s.extra,
 	})
