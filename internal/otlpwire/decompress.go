@@ -2,7 +2,6 @@ package otlpwire
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -56,36 +55,19 @@ type gzipReader struct {
 var gzipReaders = sync.Pool{New: func() any { return new(gzipReader) }}
 
 func gunzip(body []byte, rawSize int) ([]byte, error) {
-	r := gzipReaders.Get().(*gzipReader)
-	defer func() {
-		r.source.Reset(nil)
-		gzipReaders.Put(r)
-	}()
-	r.source.Reset(body)
-	if err := r.Reset(&r.source); err != nil {
-		return nil, err
-	}
-	// A member ends with its size. The header just read is longer than that.
-	stated := binary.LittleEndian.Uint32(body[len(body)-4:])
-	if int(stated) != rawSize || rawSize/maxGzipRatio > len(body) {
+	if GuessSize(Gzip, body) != rawSize {
 		return nil, errOtherSize
 	}
-	raw := make([]byte, rawSize)
-	if _, err := io.ReadFull(r, raw); err != nil {
-		return nil, err
+	raw, _, err := inflateGzip(body, make([]byte, rawSize))
+	if errors.Is(err, io.ErrShortBuffer) {
+		err = errOtherSize
 	}
-	// Only reading to the end verifies the checksum.
-	switch _, err := io.ReadFull(r, make([]byte, 1)); {
-	case err == nil:
-		return nil, errOtherSize
-	case !errors.Is(err, io.EOF):
-		return nil, err
-	}
-	return raw, nil
+	return raw, err
 }
 
-// zstdDecoder is safe for concurrent use, and DecodeAll starts no goroutine.
-var zstdDecoder = must(zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(MaxSize)))
+// zstdDecoder serves as many callers at once as there are processors, and DecodeAll starts no goroutine.
+var zstdDecoder = must(zstd.NewReader(nil,
+	zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(MaxSize)))
 
 func unzstd(body []byte, rawSize int) ([]byte, error) {
 	var header zstd.Header

@@ -19,6 +19,9 @@ type Request struct {
 	Bytes []byte
 	// Items is what Count returns for Bytes.
 	Items int
+	// Compressed, unless Codec is None, is Bytes as a client compressed them. [Inflate] found it portable.
+	Compressed []byte
+	Codec      Codec
 
 	buffer *buffer
 }
