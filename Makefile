@@ -20,7 +20,7 @@ BUILD_ENV := CGO_ENABLED=0 GOFLAGS="$(strip $(shell go env GOFLAGS) -trimpath)"
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 VERSION := $(shell sed -n 's/^  version: //p' builder-config.yaml)
-SOURCES := go.mod go.sum $(shell find exporter internal -name '*.go' ! -name '*_test.go')
+SOURCES := go.mod go.sum $(shell find exporter extension internal -name '*.go' ! -name '*_test.go')
 
 # $(call each,MODULES,COMMAND) runs a command in each module, and stops at the first failure.
 each = $(foreach module,$(1),(cd $(module) && $(2)) &&) true
@@ -75,13 +75,13 @@ vet:
 	$(call each,$(MODULES),$(BUILD_ENV) go vet ./...)
 
 generate: $(MDATAGEN)
-	PATH="$(CURDIR)/bin/tools:$$PATH" $(BUILD_ENV) go generate ./exporter/...
+	PATH="$(CURDIR)/bin/tools:$$PATH" $(BUILD_ENV) go generate ./exporter/... ./extension/...
 
 # Compares with a copy rather than with git, so that it works with uncommitted changes.
 check-generated: $(MDATAGEN)
-	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R exporter "$$before" && \
+	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R exporter extension "$$before" && \
 		$(MAKE) --no-print-directory generate && \
-		{ diff -ru "$$before/exporter" exporter || { echo "Generated files were stale; they are now current."; exit 1; }; }
+		{ diff -ru "$$before/exporter" exporter && diff -ru "$$before/extension" extension || { echo "Generated files were stale; they are now current."; exit 1; }; }
 
 cross:
 	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=darwin GOARCH=arm64 go build -o /dev/null ./...)

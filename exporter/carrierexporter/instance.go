@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/intake"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
@@ -28,6 +29,7 @@ type instance struct {
 }
 
 func (in *instance) Start(ctx context.Context, host component.Host) error {
+	intake.Offer(host, in.carrier.set.ID, in.signal, in.put)
 	return in.carrier.start(ctx, in, host)
 }
 

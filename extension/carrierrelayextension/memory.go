@@ -1,0 +1,199 @@
+package carrierrelayextension
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// entryBytes bounds the first buffers of all requests, and growthBytes their further ones.
+	entryBytes, growthBytes = 16 << 20, 32 << 20
+	// maxWaiting bounds the requests that have no memory yet. Each has up to streamWindow in its transport.
+	maxWaiting = 2048
+	// patience is how long a request may keep memory without progress while others wait for it.
+	patience = 2 * time.Second
+
+	minBuffer, maxPooledBuffer = 4 << 10, 16 << 20
+)
+
+// Both are worth a retry.
+var (
+	errCrowded = errors.New("the relay has too many requests in progress")
+	errEvicted = errors.New("the request made no progress while others waited for the relay's memory")
+)
+
+// memory bounds what the requests in progress hold, which memory_limiter does not see.
+//
+//  1. A request waits in line for its first buffer, holding nothing.
+//  2. It gets further buffers only if they are free at once. Otherwise it waits for the overdraft,
+//     which lets one request at a time finish. So requests never wait for each other in a circle.
+//  3. While any request waits, those that have made no progress for a while are refused. So neither
+//     a stalled client nor a tenant whose queue is full keeps the others out.
+type memory struct {
+	entry, growth, overdraft *semaphore.Weighted
+	waiting                  atomic.Int32
+	// pools has the free buffers, by the logarithm of their size.
+	pools [bits.UintSize]sync.Pool
+
+	mu      sync.Mutex
+	holders list.List   // of *claim, by last progress; one that waits is not listed
+	evictor *time.Timer // set while a call of evict is due
+}
+
+func newMemory() *memory {
+	return &memory{
+		entry: semaphore.NewWeighted(entryBytes), growth: semaphore.NewWeighted(growthBytes), overdraft: semaphore.NewWeighted(1),
+	}
+}
+
+// claim is what one request holds. Only that request's goroutine uses it.
+type claim struct {
+	memory *memory
+	// ctx is the request's, and also ends if it is evicted.
+	ctx           context.Context
+	cancel        context.CancelCauseFunc
+	entry, growth int64
+	overdrawn     bool
+	buffers       []*[]byte
+
+	// Guarded by memory.mu.
+	listed     *list.Element
+	progressAt time.Time
+	interrupt  func() // ends a read from the client
+}
+
+func (m *memory) newClaim(ctx context.Context) *claim {
+	c := &claim{memory: m, buffers: make([]*[]byte, 0, 2)}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	return c
+}
+
+// buffer returns at least size bytes of any content, which are valid until release.
+func (c *claim) buffer(size int) ([]byte, error) {
+	class := bits.Len(uint(max(size, minBuffer) - 1))
+	if size <= maxPooledBuffer {
+		size = 1 << class
+	}
+	if err := c.take(int64(size)); err != nil {
+		return nil, err
+	}
+	if size > maxPooledBuffer {
+		return make([]byte, size), nil
+	}
+	buf, ok := c.memory.pools[class].Get().(*[]byte)
+	if !ok {
+		buf = new(make([]byte, size))
+	}
+	c.buffers = append(c.buffers, buf)
+	return *buf, nil
+}
+
+// take accounts for size more bytes.
+func (c *claim) take(size int64) (err error) {
+	m := c.memory
+	switch {
+	case c.entry == 0:
+		size = min(max(size, 1), entryBytes)
+		if err = c.acquire(m.entry, size); err == nil {
+			c.entry = size
+		}
+	case c.overdrawn:
+	case m.growth.TryAcquire(size):
+		c.growth += size
+	default:
+		err = c.acquire(m.overdraft, 1)
+		c.overdrawn = err == nil
+	}
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c.progressAt = time.Now(); c.listed == nil {
+		c.listed = m.holders.PushBack(c)
+	} else {
+		m.holders.MoveToBack(c.listed)
+	}
+	return nil
+}
+
+func (c *claim) acquire(from *semaphore.Weighted, n int64) error {
+	if from.TryAcquire(n) {
+		return nil
+	}
+	m := c.memory
+	defer m.waiting.Add(-1)
+	if m.waiting.Add(1) > maxWaiting && c.entry == 0 {
+		return errCrowded
+	}
+	m.mu.Lock()
+	c.unlist()
+	if m.evictor == nil {
+		m.evictor = time.AfterFunc(0, m.evict)
+	}
+	m.mu.Unlock()
+	if from.Acquire(c.ctx, n) != nil {
+		return context.Cause(c.ctx)
+	}
+	return nil
+}
+
+// evict runs again and again for as long as requests wait.
+func (m *memory) evict() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.waiting.Load() == 0 {
+		m.evictor = nil
+		return
+	}
+	for oldest := m.holders.Front(); oldest != nil; oldest = m.holders.Front() {
+		c := oldest.Value.(*claim)
+		if time.Since(c.progressAt) < patience {
+			break
+		}
+		c.unlist()
+		c.cancel(errEvicted)
+		if c.interrupt != nil {
+			c.interrupt()
+		}
+	}
+	m.evictor.Reset(patience / 10)
+}
+
+func (c *claim) unlist() {
+	if c.listed != nil {
+		c.memory.holders.Remove(c.listed)
+		c.listed = nil
+	}
+}
+
+func (c *claim) setInterrupt(interrupt func()) {
+	c.memory.mu.Lock()
+	defer c.memory.mu.Unlock()
+	c.interrupt = interrupt
+}
+
+func (c *claim) release() {
+	m := c.memory
+	m.mu.Lock()
+	c.unlist()
+	m.mu.Unlock()
+	c.cancel(nil)
+	for _, buf := range c.buffers {
+		m.pools[bits.Len(uint(len(*buf)-1))].Put(buf)
+	}
+	m.entry.Release(c.entry)
+	if c.growth > 0 {
+		m.growth.Release(c.growth)
+	}
+	if c.overdrawn {
+		m.overdraft.Release(1)
+	}
+}
