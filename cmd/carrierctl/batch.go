@@ -19,8 +19,8 @@ type batch struct {
 // recordBatch copies a record.
 func recordBatch(signal otlpwire.Signal, r ringqueue.Record) batch {
 	meta := logstore.Meta{
-		Key: string(r.Key()), Signal: uint8(signal), Codec: uint8(otlpwire.None),
-		Items: r.Items(), RawSize: r.Len(), Oldest: r.Time(), Newest: r.Time(),
+		Key: string(r.Key()), Signal: uint8(signal), Codec: r.Codec(),
+		Items: r.Items(), RawSize: r.RawSize(), Oldest: r.Time(), Newest: r.Time(),
 	}
 	return batch{logstore.Entry{Meta: meta, Hi: r.Items(), BodySize: r.Len()}, bytes.Clone(r.Payload())}
 }
@@ -35,7 +35,7 @@ func (b batch) size() int64 { return int64(b.BodySize) * b.items() / int64(max(b
 // request returns the items as an uncompressed OTLP request.
 func (b batch) request(fsys vfs.FS) (body []byte, err error) {
 	if b.record != nil {
-		return b.record, nil
+		return queuedir.Unpack(b.Entry, b.record)
 	}
 	if body, err = logstore.Read(fsys, b.Entry); err != nil {
 		return nil, err

@@ -11,8 +11,8 @@ import (
 	"hash/crc32"
 )
 
-// Version is the on-disk format that this build reads and writes.
-const Version = 1
+// Version is the on-disk format that this build writes. It reads every earlier one too.
+const Version = 2
 
 // PreambleSize is the length of the preamble: magic (8), version (4), checksum (4).
 const PreambleSize = 16

@@ -109,7 +109,7 @@ func newChannelQueue(e *Entry) *channelQueue {
 
 func (q *channelQueue) put(e *Entry) {
 	c := q.buffers.Get().(*Entry)
-	*c = Entry{e.Key, append(c.Payload[:0], e.Payload...), e.Items, e.Time}
+	*c = Entry{Key: e.Key, Payload: append(c.Payload[:0], e.Payload...), Items: e.Items, Time: e.Time}
 	q.entries <- c
 }
 

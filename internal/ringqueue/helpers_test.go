@@ -2,6 +2,7 @@ package ringqueue
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -29,19 +30,24 @@ func itemsOf(id int) int { return 1 + id%7 }
 
 // entry returns an entry whose every field follows from its id and the length of its payload.
 func entry(id, length int) *Entry {
-	return &Entry{Key: strings.Repeat("k", id%4*11), Payload: noise[id%65521:][:length], Items: itemsOf(id), Time: int64(id)}
+	e := &Entry{Key: strings.Repeat("k", id%4*11), Payload: noise[id%65521:][:length], Items: itemsOf(id), Time: int64(id)}
+	if id%3 == 2 {
+		e.Codec, e.RawSize, e.Note = uint8(1+id%2), id+length, noise[id%251:][:id%5*4]
+	}
+	return e
 }
 
 // sized returns an entry that fills so many cells exactly, at least two.
 func sized(id, cells int) *Entry {
-	return entry(id, cells*cellSize-headerSize-trailerSize-len(entry(id, 0).Key))
+	return entry(id, cells*cellSize-headerSize-trailerSize-len(entry(id, 0).Key)-entry(id, 0).prefaceLen())
 }
 
 // identify returns a record's id, and panics unless the record is all that entry made it.
 func identify(r Record) int {
 	id := int(r.Time())
 	want := entry(id, r.Len())
-	if string(r.Key()) != want.Key || r.Items() != want.Items || !bytes.Equal(r.Payload(), want.Payload) {
+	if string(r.Key()) != want.Key || r.Items() != want.Items || !bytes.Equal(r.Payload(), want.Payload) ||
+		r.Codec() != want.Codec || r.RawSize() != cmp.Or(want.RawSize, r.Len()) || !bytes.Equal(r.Note(), want.Note) {
 		panic(fmt.Sprintf("record %d at position %d is not what was put", id, r.position))
 	}
 	return id

@@ -7,11 +7,12 @@ import (
 	"github.com/otelcarrier/carrier/internal/format"
 )
 
-// A record fills whole cells. Only its key and payload can wrap around the shard's end.
+// A record fills whole cells. Only its body can wrap around the shard's end.
 //
 //	header   0 header sum (4)   4 body sum (4)   8 position (8)   16 time (8)
-//	        24 payload length (4)   28 items (4)   32 key length (4)
-//	body     key, payload, then padding
+//	        24 payload length (4)   28 items (4)   32 key length (2)   34 preface length (2)
+//	body     key, preface, payload, then padding
+//	preface  0 codec (1)   1 raw size (4)   5 note; only a compressed payload has a preface
 //	trailer  0 sum (4)   4 items (4)   8 position (8)   16 record size (4)
 //
 // The trailer is written last, so it tells a record that was damaged from one that
@@ -20,10 +21,14 @@ const (
 	cellSize    = 64
 	headerSize  = 36
 	trailerSize = 20
+	noteOffset  = 5 // in a preface
 )
 
-// MaxKey is the length of the longest key.
-const MaxKey = math.MaxUint16
+// The lengths of the longest key and the longest note.
+const (
+	MaxKey  = math.MaxUint16
+	MaxNote = math.MaxUint16 - noteOffset
+)
 
 var le = binary.LittleEndian
 
@@ -33,13 +38,25 @@ type Entry struct {
 	Payload []byte
 	Items   int
 	Time    int64 // Unix nanoseconds
+	// Codec is not zero if Payload is compressed. Only then are RawSize and Note kept, which say
+	// what could otherwise be learnt only by decompressing it.
+	Codec   uint8
+	RawSize int
+	Note    []byte
 }
 
 func recordSize(body uint64) uint64 {
 	return (headerSize + body + trailerSize + cellSize - 1) / cellSize * cellSize
 }
 
-func (e *Entry) size() uint64 { return recordSize(uint64(len(e.Key) + len(e.Payload))) }
+func (e *Entry) prefaceLen() int {
+	if e.Codec == 0 {
+		return 0
+	}
+	return noteOffset + len(e.Note)
+}
+
+func (e *Entry) size() uint64 { return recordSize(uint64(len(e.Key) + e.prefaceLen() + len(e.Payload))) }
 
 // Record refers to a published record. It may be read from any goroutine until it is released.
 type Record struct {
@@ -65,8 +82,11 @@ func (r Record) halves(n uint64) (front, back []byte) {
 
 func (r Record) header() *[headerSize]byte { return (*[headerSize]byte)(r.shard.data[r.offset:]) }
 
-func (r Record) keyLen() uint64 { return uint64(le.Uint32(r.header()[32:])) }
-func (r Record) size() uint64   { return recordSize(r.keyLen() + uint64(r.Len())) }
+func (r Record) keyLen() uint64     { return uint64(le.Uint16(r.header()[32:])) }
+func (r Record) prefaceLen() uint64 { return uint64(le.Uint16(r.header()[34:])) }
+func (r Record) bodyLen() uint64    { return r.keyLen() + r.prefaceLen() + uint64(r.Len()) }
+func (r Record) size() uint64       { return recordSize(r.bodyLen()) }
+func (r Record) preface() []byte    { return r.skip(headerSize + r.keyLen()).bytes(r.prefaceLen()) }
 
 // Time returns the entry's time.
 func (r Record) Time() int64 { return int64(le.Uint64(r.header()[16:])) }
@@ -81,12 +101,39 @@ func (r Record) Items() int { return int(le.Uint32(r.header()[28:])) }
 func (r Record) Key() []byte { return r.skip(headerSize).bytes(r.keyLen()) }
 
 // Payload returns the entry's payload, which the caller must not change, or keep past the release.
-func (r Record) Payload() []byte { return r.skip(headerSize + r.keyLen()).bytes(uint64(r.Len())) }
+func (r Record) Payload() []byte {
+	return r.skip(headerSize + r.keyLen() + r.prefaceLen()).bytes(uint64(r.Len()))
+}
+
+// Codec returns the entry's codec.
+func (r Record) Codec() uint8 {
+	if r.prefaceLen() < noteOffset {
+		return 0
+	}
+	return r.preface()[0]
+}
+
+// RawSize returns the length of the payload before compression.
+func (r Record) RawSize() int {
+	if r.Codec() == 0 {
+		return r.Len()
+	}
+	return int(le.Uint32(r.preface()[1:]))
+}
+
+// Note returns the entry's note, which the caller must not change or keep.
+func (r Record) Note() []byte { return r.preface()[min(noteOffset, r.prefaceLen()):] }
 
 // bytes returns the next n bytes. It copies them only if they wrap, as one record a lap does.
 func (r Record) bytes(n uint64) []byte {
 	front, back := r.halves(n)
 	return append(front, back...)
+}
+
+// put copies bytes into claimed space, and returns the place after them.
+func put[B string | []byte](at Record, b B) Record {
+	copy(at.shard.data, b[copy(at.shard.data[at.offset:], b):])
+	return at.skip(uint64(len(b)))
 }
 
 // fill copies an entry into claimed space.
@@ -96,16 +143,16 @@ func (r Record) fill(e *Entry) {
 	le.PutUint64(h[16:], uint64(e.Time))
 	le.PutUint32(h[24:], uint32(len(e.Payload)))
 	le.PutUint32(h[28:], uint32(e.Items))
-	le.PutUint32(h[32:], uint32(len(e.Key)))
+	le.PutUint16(h[32:], uint16(len(e.Key)))
+	le.PutUint16(h[34:], uint16(e.prefaceLen()))
 
-	if body := r.shard.data[r.offset+headerSize:]; len(e.Key)+len(e.Payload) <= len(body) {
-		copy(body[copy(body, e.Key):], e.Payload)
-		return
+	at := put(r.skip(headerSize), e.Key)
+	if e.Codec != 0 {
+		preface := [noteOffset]byte{e.Codec}
+		le.PutUint32(preface[1:], uint32(e.RawSize))
+		at = put(put(at, preface[:]), e.Note)
 	}
-	front, back := r.skip(headerSize).halves(uint64(len(e.Key)))
-	copy(back, e.Key[copy(front, e.Key):])
-	front, back = r.skip(headerSize + uint64(len(e.Key))).halves(uint64(len(e.Payload)))
-	copy(back, e.Payload[copy(front, e.Payload):])
+	put(at, e.Payload)
 }
 
 // sign adds what only recovery reads. The salt keeps a payload from posing as a record.
@@ -121,7 +168,7 @@ func (r Record) sign(salt uint32) {
 }
 
 func (r Record) bodySum(salt uint32) uint32 {
-	front, back := r.skip(headerSize).halves(r.keyLen() + uint64(r.Len()))
+	front, back := r.skip(headerSize).halves(r.bodyLen())
 	return format.Sum(format.Sum(salt, front), back)
 }
 

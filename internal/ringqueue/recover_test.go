@@ -163,7 +163,7 @@ func damaged(t *testing.T, checkpointed bool, from, to int64, damage func(disk *
 	var spared []int
 	for _, r := range records {
 		hit := false
-		for i := range headerSize + r.keyLen() + uint64(r.Len()) {
+		for i := range headerSize + r.bodyLen() {
 			at := dataOffset(r.shard.capacity()) + int64(r.skip(i).offset)
 			hit = hit || from <= at && at < to
 		}
