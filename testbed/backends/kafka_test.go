@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/otelcarrier/carrier/testbed/backend"
 	"github.com/otelcarrier/carrier/testbed/collector"
 	"github.com/otelcarrier/carrier/testbed/telemetry"
 )
@@ -52,22 +55,34 @@ func (b *broker) down() {
 	}
 }
 
-// producer returns the first tier, as the example configures it.
-func (b *broker) producer() *rig {
-	b.t.Helper()
-	carrier := example(b.t, "kafka-producer.yaml", "exporters", "carrier")
-	return newRig(b.t, collector.Config{ExporterSettings: carrier.With(settings{"exporter::kafka::brokers": b.list})})
+// newProducer returns the first tier, as the example configures it.
+func newProducer(t *testing.T, brokers string) *rig {
+	t.Helper()
+	carrier := example(t, "kafka-producer.yaml", "exporters", "carrier")
+	return newRig(t, collector.Config{ExporterSettings: carrier.With(settings{"exporter::kafka::brokers": brokers})})
 }
 
-// consume runs the second tier, with the example's receiver, until it has read back all that r acknowledged.
-func (b *broker) consume(r *rig) {
-	b.t.Helper()
-	extra := example(b.t, "kafka-consumer.yaml", "receivers", "kafka").With(settings{"brokers": b.list}).Under("receivers::kafka")
+// newConsumer returns the second tier, with the example's receiver and queue.
+func newConsumer(t *testing.T, brokers string, destination settings) *rig {
+	t.Helper()
+	carrier := example(t, "kafka-consumer.yaml", "exporters", "carrier")
+	delete(carrier, "grpc::endpoint")
+	extra := example(t, "kafka-consumer.yaml", "receivers", "kafka").With(settings{"brokers": brokers}).Under("receivers::kafka")
 	for _, signal := range telemetry.Signals {
 		extra["service::pipelines::"+string(signal)+"/kafka"] = "{receivers: [kafka], exporters: [carrier]}"
 	}
-	newRig(b.t, collector.Config{ExporterSettings: collector.Client(newSink(b.t, r.ledger)).Under("grpc"), Extra: extra}).start()
+	return newRig(t, collector.Config{ExporterSettings: carrier.With(destination), Extra: extra})
+}
+
+func (b *broker) producer() *rig { return newProducer(b.t, b.list) }
+
+// consume runs the second tier until it has read back all that r acknowledged, and returns its backend.
+func (b *broker) consume(r *rig) *backend.Backend {
+	b.t.Helper()
+	sink := newSink(b.t, r.ledger)
+	newConsumer(b.t, b.list, collector.Client(sink).Under("grpc")).start()
 	r.settle()
+	return sink
 }
 
 // example returns the keys of one component of an example config.
@@ -102,6 +117,29 @@ func TestKafka(t *testing.T) {
 	r, source := kafka.producer(), everySignal(50)
 	r.survive(kafka, func() { r.send(source.Items(6000)) })
 	kafka.consume(r)
+}
+
+func TestKafkaKeepsTheOrderOfEachSource(t *testing.T) {
+	t.Parallel()
+	kafka := newBroker(t, nil)
+	kafka.up()
+	r := kafka.producer()
+	r.ExporterSettings["batch::flush_timeout"] = "1ms"
+	r.start()
+	requests := scrapes(t, items{}, time.Now().Add(-10*time.Minute))
+	for scrape := range slices.Chunk(requests, requestsPerScrape) {
+		r.send(telemetry.Once(scrape...))
+		r.deliver() // each in a batch of its own
+	}
+
+	var arrivals []telemetry.ID
+	for _, delivery := range kafka.consume(r).Deliveries() {
+		arrivals = append(arrivals, delivery.IDs...)
+	}
+	for i := requestsPerScrape; i < len(requests); i++ {
+		earlier, later := requests[i-requestsPerScrape].IDs[0], requests[i].IDs[0]
+		require.Less(t, slices.Index(arrivals, earlier), slices.Index(arrivals, later), "scrape %d overtook the one before", i/requestsPerScrape)
+	}
 }
 
 // join makes one request of all that a source yields.

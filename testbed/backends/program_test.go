@@ -43,21 +43,28 @@ func newProgram(t *testing.T, name, address, readyPath string) *program {
 	if _, err := exec.LookPath(path); err != nil {
 		t.Skipf("%s is not built: `make test-backends` builds it and runs this test", name)
 	}
-	p := &program{t: t, path: path, dir: t.TempDir(), url: "http://" + address, readyPath: readyPath}
+	p := newProcess(t, path)
+	p.url, p.readyPath = "http://"+address, readyPath
+	return p
+}
+
+// newProcess returns a program without an HTTP server.
+func newProcess(t *testing.T, path string) *program {
+	t.Helper()
+	p := &program{t: t, path: path, dir: t.TempDir()}
 	t.Cleanup(func() {
 		if p.cmd != nil {
-			_ = p.cmd.Process.Kill()
-			<-p.exited
+			p.kill()
 		}
 		if t.Failed() {
 			log, _ := os.ReadFile(filepath.Join(p.dir, "log"))
-			t.Logf("the log of %s ends:\n%s", name, log[max(0, len(log)-4<<10):])
+			t.Logf("the log of %s ends:\n%s", filepath.Base(path), log[max(0, len(log)-4<<10):])
 		}
 	})
 	return p
 }
 
-func (p *program) up() {
+func (p *program) launch() {
 	p.t.Helper()
 	log, err := os.OpenFile(filepath.Join(p.dir, "log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	require.NoError(p.t, err)
@@ -73,7 +80,16 @@ func (p *program) up() {
 		close(exited)
 	}()
 	p.cmd, p.exited = cmd, exited
+}
 
+func (p *program) kill() {
+	_ = p.cmd.Process.Kill()
+	<-p.exited
+}
+
+func (p *program) up() {
+	p.t.Helper()
+	p.launch()
 	await(p.t, p.path+" is ready", func() bool {
 		require.False(p.t, p.ended(), "%s ended before it was ready", p.path)
 		_, err := p.tryGet(p.readyPath, nil)

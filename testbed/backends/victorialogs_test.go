@@ -19,14 +19,22 @@ import (
 // tenantHeader names the tenant in VictoriaLogs, when writing and when querying.
 const tenantHeader = "AccountID"
 
-func TestVictoriaLogs(t *testing.T) {
-	t.Parallel()
+const victoriaOTLP = "/insert/opentelemetry"
+
+func newVictoriaLogs(t *testing.T) *program {
+	t.Helper()
 	address := reserve(t).String()
 	victoria := newProgram(t, "victoria-logs", address, "/health")
 	victoria.args = []string{"-httpListenAddr=" + address}
+	return victoria
+}
+
+func TestVictoriaLogs(t *testing.T) {
+	t.Parallel()
+	victoria := newVictoriaLogs(t)
 	r := newRig(t, collector.Config{
 		ExporterSettings: settings{
-			"http::endpoint":       strconv.Quote(victoria.url + "/insert/opentelemetry"),
+			"http::endpoint":       strconv.Quote(victoria.url + victoriaOTLP),
 			"queue::metadata_keys": "[" + tenantHeader + "]",
 		},
 		Extra: collector.IncludeMetadata,
