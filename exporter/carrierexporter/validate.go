@@ -49,6 +49,7 @@ func (c *Config) Validate() error {
 		oneOf("queue.order", cmp.Or(q.Order, "oldest_first"), orders),
 		notNegative("queue.replay_rate_limit", q.ReplayRateLimit),
 		q.validateMetadataKeys(),
+		c.Destination.ValidateAgainst(c.Timeout, q.MetadataKeys),
 		notNegative("queue.drain_timeout", q.DrainTimeout),
 	)
 }

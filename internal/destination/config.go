@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/collector/config/configcompression"
 	"go.opentelemetry.io/collector/config/configgrpc"
@@ -94,6 +95,19 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("%s::%w", chosen[0], err)
 	}
 	return nil
+}
+
+// ValidateAgainst checks the keys that must agree with the exporter's timeout and queue.metadata_keys.
+func (c *Config) ValidateAgainst(timeout time.Duration, metadataKeys []string) error {
+	switch http := c.HTTP.Get(); {
+	case http != nil && http.ClientConfig.Timeout > timeout:
+		return fmt.Errorf("http.timeout is %v, but timeout ends each attempt after %v: move the key to the top level",
+			http.ClientConfig.Timeout, timeout)
+	case c.Exporter.HasValue():
+		return c.Exporter.validateMetadata(metadataKeys)
+	default:
+		return nil
+	}
 }
 
 var (

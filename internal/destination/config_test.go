@@ -3,6 +3,7 @@ package destination
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -65,6 +66,43 @@ func TestConfigErrors(t *testing.T) {
 		require.ErrorContains(t, err, c.want)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
+}
+
+func TestKeysThatMustAgreeWithTheExporters(t *testing.T) {
+	for _, c := range []struct {
+		config keys
+		want   string
+	}{
+		{httpConfig(httpEndpoint, "timeout", "30s"), ""},
+		{httpConfig(httpEndpoint, "timeout", "31s"), "http.timeout is 31s, but timeout ends each attempt after 30s"},
+		{wrap("kafka", keys{"logs": keys{"topic_from_metadata_key": "x-tenant"}, "include_metadata_keys": []any{"X-TENANT"}}), ""},
+		{wrap("kafka", keys{"logs": keys{"topic_from_metadata_key": ""}, "include_metadata_keys": nil}), ""},
+		{wrap("kafka", keys{"logs": keys{"topic_from_metadata_key": "x-topic"}}), `kafka::logs::topic_from_metadata_key needs the client metadata "x-topic"`},
+		{wrap("kafka", keys{"traces": keys{"message_key_from_metadata_key": "x-key"}}), `"x-key", which the queue does not store: add it to queue.metadata_keys`},
+		{wrap("prometheus_remote_write", keys{"include_metadata_keys": []any{"x-tenant", "x-org"}}), `"x-org"`},
+		{wrap("any", keys{"metadata_keys": []any{"x-org"}}), `"x-org"`},
+	} {
+		cfg, err := parseConfig(c.config)
+		require.NoError(t, err)
+		if err = cfg.ValidateAgainst(30*time.Second, []string{"X-Tenant"}); c.want == "" {
+			assert.NoError(t, err)
+		} else {
+			assert.ErrorContains(t, err, c.want)
+		}
+	}
+}
+
+func TestProfilesOfAnotherSchemaAreRefused(t *testing.T) {
+	require.Equal(t, profilesVersion, encodedProfilesVersion, "a new schema needs a new format, which says the version of each batch")
+	encodedProfilesVersion = "2"
+	defer func() { encodedProfilesVersion = profilesVersion }()
+	_, err := build(grpcConfig())
+	require.ErrorContains(t, err, "encodes version 2 of the profiles schema, and this Carrier stores version 1")
+
+	set := testSettings()
+	set.Signals = []otlpwire.Signal{otlpwire.Logs}
+	_, err = tryStart(t, serveGRPC(t, anyPort, accept).config(), set, testHost{})
+	assert.NoError(t, err)
 }
 
 func TestCompression(t *testing.T) {

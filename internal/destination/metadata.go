@@ -81,7 +81,7 @@ func (s headerSyntax) headers(req Request, configured configopaque.MapList) map[
 		}
 	}
 	if req.Signal == otlpwire.Profiles {
-		headers[strings.ToLower(pprofileotlp.DevelopmentVersionHeader)] = []string{pprofileotlp.DevelopmentVersion}
+		headers[strings.ToLower(pprofileotlp.DevelopmentVersionHeader)] = []string{profilesVersion}
 	}
 	return headers
 }

@@ -3,13 +3,22 @@ package destination
 import (
 	"fmt"
 	"runtime"
+	"slices"
 
 	"go.opentelemetry.io/collector/config/configcompression"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/exporter"
+	"go.opentelemetry.io/collector/pdata/pprofile/pprofileotlp"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
+
+// profilesVersion is the version of the profiles schema that a queue holds. A stored batch does not state it,
+// so it is part of the queue's format, and must not follow the pdata that a Collector is built with.
+const profilesVersion = "1"
+
+// encodedProfilesVersion is a variable for tests.
+var encodedProfilesVersion = pprofileotlp.DevelopmentVersion
 
 // Settings is what a Destination needs besides its Config.
 type Settings struct {
@@ -23,13 +32,17 @@ func New(cfg Config, set Settings) (Destination, error) {
 	if err := confmap.Validate(&cfg); err != nil {
 		return nil, err
 	}
+	if slices.Contains(set.Signals, otlpwire.Profiles) && encodedProfilesVersion != profilesVersion {
+		return nil, fmt.Errorf("this Collector encodes version %s of the profiles schema, and this Carrier stores version %s: "+
+			"upgrade Carrier, or take it out of the profiles pipelines", encodedProfilesVersion, profilesVersion)
+	}
 	switch {
 	case cfg.GRPC.HasValue():
 		return newGRPC(*cfg.GRPC.Get(), set), nil
 	case cfg.HTTP.HasValue():
 		return newHTTP(*cfg.HTTP.Get(), set)
 	default:
-		return newWrapped(cfg.Exporter, set), nil
+		return newWrapped(cfg.Exporter, set)
 	}
 }
 

@@ -27,9 +27,13 @@ var sizeError = regexp.MustCompile(`(?i)` +
 	`|too big (data size|(un)?packed request|request)`, // VictoriaMetrics
 )
 
-// quotedHTTPStatus finds the HTTP status behind a gRPC one: from a proxy that answered in place of
-// a gRPC server, or from the stock otlp_http exporter.
-var quotedHTTPStatus = regexp.MustCompile(`(?:HTTP status code received from server:|responded with HTTP Status Code) (\d{3})`)
+// quotedHTTPStatus finds an HTTP status in the text of an error.
+var quotedHTTPStatus = regexp.MustCompile(`(?:` +
+	`HTTP status code received from server:` + // a proxy that answered in place of a gRPC server
+	`|responded with HTTP Status Code` + // the otlp_http exporter
+	`|\(http status` + // prometheus_remote_write
+	`|HTTP "[^"]*"` + // splunk_hec
+	`) (\d{3})`)
 
 func isSizeError(message string) bool { return sizeError.MatchString(clip(message)) }
 

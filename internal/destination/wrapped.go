@@ -1,11 +1,13 @@
 package destination
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,17 +15,11 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/exporter"
-	"go.opentelemetry.io/collector/exporter/xexporter"
-	"go.opentelemetry.io/collector/pdata/plog"
-	"go.opentelemetry.io/collector/pdata/pmetric"
-	"go.opentelemetry.io/collector/pdata/pprofile"
-	"go.opentelemetry.io/collector/pdata/ptrace"
-	"go.opentelemetry.io/collector/pipeline"
 	"go.opentelemetry.io/collector/service/hostcapabilities"
+	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
@@ -33,6 +29,8 @@ const (
 	maxAbandoned = 8
 	// abandonAfter is how long past the end of its context an exporter has to give its own answer.
 	abandonAfter = 100 * time.Millisecond
+	// startPatience is how long Start waits for an exporter, which shows a wrong config at once.
+	startPatience = 5 * time.Second
 	// maxConfigDepth is deeper than any exporter nests its config.
 	maxConfigDepth = 16
 )
@@ -43,149 +41,126 @@ type wrappedDestination struct {
 	config ExporterConfig
 	set    Settings
 
-	mu        sync.Mutex
-	exporters map[otlpwire.Signal]signalExporter // nil unless running
-	secrets   secrets
+	mu       sync.Mutex
+	launch   *launch // nil unless running
+	relaunch func() *launch
+	secrets  secrets
+	skipped  *skippedLines
 
 	abandoned atomic.Int32
 }
 
-// signalExporter is an exporter of one signal.
-type signalExporter struct {
-	component.Component
-	// prepare decodes a body, and returns the call that exports it.
-	prepare func(body []byte) (func(context.Context) error, error)
+func newWrapped(cfg ExporterConfig, set Settings) (Destination, error) {
+	for _, signal := range cfg.known().earlySignals {
+		if slices.Contains(set.Signals, signal) {
+			return nil, fmt.Errorf("exporter::%s: it acknowledges %s from memory, before the backend has them: "+
+				"send them over OTLP with grpc or http, or take %s out of the %s pipelines", cfg.id, signal, set.ID, signal)
+		}
+	}
+	return &wrappedDestination{config: cfg, set: set, skipped: &skippedLines{logger: set.Logger}}, nil
 }
 
-func newWrapped(cfg ExporterConfig, set Settings) *wrappedDestination {
-	return &wrappedDestination{config: cfg, set: set}
-}
-
+// Start fails for a wrong config, but not for a backend that is down: Send then launches the exporter again.
 func (d *wrappedDestination) Start(ctx context.Context, host component.Host) error {
-	if err := d.start(ctx, host); err != nil {
+	first, err := d.launchFirst(host)
+	if err != nil {
+		return fmt.Errorf("exporter::%s: %w", d.config.id, err)
+	}
+	patience, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	if err := first.wait(patience); err != nil && backendIsDown(err) {
+		d.set.Logger.Warn("The wrapped exporter cannot start without its backend. Carrier queues the data, and keeps trying.",
+			zap.String("reason", d.secrets.reason(d.config.id.String(), err.Error())))
+	} else if err != nil {
 		return errors.Join(fmt.Errorf("exporter::%s: %w", d.config.id, err), d.Shutdown(ctx))
+	}
+	if known := d.config.known(); !known.synchronous {
+		d.set.Logger.Warn("The wrapped exporter is not known to wait for its backend. Data that it acknowledges early "+
+			"counts as delivered, and is lost if it does not arrive. "+cmp.Or(known.caveat, "Switch off any buffer that it has."),
+			zap.Stringer("exporter", d.config.id))
 	}
 	return nil
 }
 
-func (d *wrappedDestination) start(ctx context.Context, host component.Host) error {
+// launchFirst checks the config, and begins the first launch.
+func (d *wrappedDestination) launchFirst(host component.Host) (*launch, error) {
 	factories, ok := host.(hostcapabilities.ComponentFactory)
 	if !ok {
-		return errors.New("a wrapped exporter runs only inside a Collector")
+		return nil, errors.New("a wrapped exporter runs only inside a Collector")
 	}
 	factory, ok := factories.GetFactory(component.KindExporter, d.config.id.Type()).(exporter.Factory)
 	if !ok {
-		return fmt.Errorf("this Collector has no exporter of type %q: its components command lists those it has", d.config.id.Type())
+		return nil, fmt.Errorf("this Collector has no exporter of type %q: its components command lists those it has", d.config.id.Type())
 	}
 	config, err := d.config.resolve(factory)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	set := innerSettings(d.set.Settings, factory.Type())
+	set := d.set
+	set.Settings = innerSettings(set.Settings, factory.Type(), d.skipped)
+	inner := newInnerHost(host, factories, d.set.Logger)
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.secrets = opaqueValues(reflect.ValueOf(config), maxConfigDepth)
-	d.exporters = make(map[otlpwire.Signal]signalExporter)
-	// As in the Collector, all are created before any starts: they may share one instance.
-	for _, signal := range d.set.Signals {
-		created, err := createExporter(ctx, factory, set, config, signal)
-		if errors.Is(err, pipeline.ErrSignalNotSupported) {
-			return fmt.Errorf("it does not export %s: take %s out of the %s pipelines", signal, d.set.ID, signal)
-		} else if err != nil {
-			return err
-		}
-		d.exporters[signal] = created
-	}
-	for _, created := range d.exporters {
-		if err := created.Start(ctx, innerHost{host, factories, set.Logger}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func createExporter(ctx context.Context, factory exporter.Factory, set exporter.Settings, config component.Config, signal otlpwire.Signal) (signalExporter, error) {
-	switch signal {
-	case otlpwire.Traces:
-		e, err := factory.CreateTraces(ctx, set, config)
-		return bind(e, new(ptrace.ProtoUnmarshaler).UnmarshalTraces, exporter.Traces.ConsumeTraces), err
-	case otlpwire.Metrics:
-		e, err := factory.CreateMetrics(ctx, set, config)
-		return bind(e, new(pmetric.ProtoUnmarshaler).UnmarshalMetrics, exporter.Metrics.ConsumeMetrics), err
-	case otlpwire.Logs:
-		e, err := factory.CreateLogs(ctx, set, config)
-		return bind(e, new(plog.ProtoUnmarshaler).UnmarshalLogs, exporter.Logs.ConsumeLogs), err
-	default:
-		experimental, ok := factory.(xexporter.Factory)
-		if !ok {
-			return signalExporter{}, pipeline.ErrSignalNotSupported
-		}
-		e, err := experimental.CreateProfiles(ctx, set, config)
-		return bind(e, new(pprofile.ProtoUnmarshaler).UnmarshalProfiles, xexporter.Profiles.ConsumeProfiles), err
-	}
-}
-
-func bind[E component.Component, Data any](e E, decode func([]byte) (Data, error), consume func(E, context.Context, Data) error) signalExporter {
-	return signalExporter{e, func(body []byte) (func(context.Context) error, error) {
-		data, err := decode(body)
-		return func(ctx context.Context) error { return consume(e, ctx, data) }, err
-	}}
+	d.relaunch = func() *launch { return newLaunch(d.config, set, factory, inner) }
+	d.launch = d.relaunch()
+	return d.launch, nil
 }
 
 func (d *wrappedDestination) Shutdown(ctx context.Context) error {
 	d.mu.Lock()
-	exporters := d.exporters
-	d.exporters = nil
+	last := d.launch
+	d.launch = nil
 	d.mu.Unlock()
-
-	var err error
-	for _, e := range exporters {
-		err = errors.Join(err, e.Shutdown(ctx))
+	if last == nil {
+		return nil
 	}
-	return err
+	defer d.skipped.report()
+	return last.stop(ctx)
+}
+
+// current returns the launch to send through, after replacing one that has failed. So a lane's backoff paces the launches too.
+func (d *wrappedDestination) current() (*launch, secrets) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.launch != nil && d.launch.ended() && d.launch.err != nil {
+		d.launch = d.relaunch()
+	}
+	return d.launch, d.secrets
 }
 
 func (d *wrappedDestination) Send(ctx context.Context, req Request) reply.Outcome {
-	d.mu.Lock()
-	e, running := d.exporters[req.Signal]
-	hidden := d.secrets.withHeaders(req.Metadata)
-	d.mu.Unlock()
+	launched, hidden := d.current()
 	refusal := func(verdict reply.Verdict, err error) reply.Outcome {
-		return reply.Outcome{Verdict: verdict, Reason: hidden.reason(d.config.id.String(), err.Error())}
+		return reply.Outcome{Verdict: verdict, Reason: hidden.withHeaders(req.Metadata).reason(d.config.id.String(), err.Error())}
 	}
 
-	if !running {
+	if launched == nil {
 		return refusal(reply.Unreachable, errNotRunning)
+	}
+	if err := launched.wait(ctx); err != nil {
+		return refusal(reply.Unreachable, err)
 	}
 	if d.abandoned.Load() >= maxAbandoned {
 		return refusal(reply.Unreachable, errors.New("earlier exports are still hanging"))
 	}
-	export, err := e.prepare(req.Body)
+	export, err := launched.exporters[req.Signal].prepare(req.Body)
 	if err != nil {
 		return refusal(reply.Invalid, fmt.Errorf("cannot decode the batch: %w", err))
 	}
 	if err = d.call(withClientInfo(ctx, req.Metadata), export); err == nil {
 		return reply.Outcome{}
 	}
-	outcome := refusal(exporterVerdict(err), err)
+	outcome := refusal(exporterVerdict(err, d.config.known().backendFault), err)
 	outcome.RetryAfter = throttleDelay(err)
 	return outcome
 }
 
-var errPanic = errors.New("panic")
-
 // call runs export, and returns even if that panics or outlives ctx.
 func (d *wrappedDestination) call(ctx context.Context, export func(context.Context) error) error {
 	done := make(chan error, 1)
-	go func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				done <- fmt.Errorf("%w: %v", errPanic, cause)
-			}
-		}()
-		done <- export(ctx)
-	}()
+	go func() { done <- contain(func() error { return export(ctx) }) }()
 	select {
 	case err := <-done:
 		return err
@@ -204,36 +179,30 @@ func (d *wrappedDestination) call(ctx context.Context, export func(context.Conte
 	return ctx.Err()
 }
 
-var (
-	// exporterhelper keeps its throttling error private; the text is the only way to the delay.
-	throttled = regexp.MustCompile(`Throttle \((\S+)\), error: `)
-	// Kafka's codes for what HTTP calls 401 and 403, which its exporter marks permanent.
-	kafkaAccessError = regexp.MustCompile(`[A-Z]_AUTH(ENTICATION|ORIZATION)_FAILED`)
-)
-
-// exporterVerdict judges an exporter's error. Exporters call an error permanent when the same request
-// would fail again, whoever is at fault, so the backend's own answer counts for more where it shows.
-func exporterVerdict(err error) reply.Verdict {
-	st, hasStatus := status.FromError(err)
-	verdict := reply.Invalid
+// exporterVerdict judges an exporter's error. Exporters call an error permanent when the same request would
+// fail again, whoever is at fault. So only a status in the error can blame the data; without one it is Failed.
+func exporterVerdict(err error, backendFault *regexp.Regexp) reply.Verdict {
 	if refusal, ok := errors.AsType[*consumererror.Error](err); ok && !refusal.IsRetryable() {
 		return httpVerdict(consumererror.ToHTTPStatus(refusal), err.Error())
-	} else if hasStatus {
-		verdict = grpcVerdict(st)
 	}
-	switch {
+	st := status.Convert(err)
+	switch verdict := grpcVerdict(st); {
 	case errors.Is(err, errPanic):
 		return reply.Failed
-	case verdict == reply.TooLarge, !hasStatus && isSizeError(err.Error()):
-		return reply.TooLarge
+	case verdict == reply.TooLarge:
+		return verdict
 	case errors.Is(err, context.DeadlineExceeded), st.Code() == codes.DeadlineExceeded:
 		return reply.TimedOut
-	case !consumererror.IsPermanent(err), errors.Is(err, context.Canceled), kafkaAccessError.MatchString(err.Error()):
+	case !consumererror.IsPermanent(err), errors.Is(err, context.Canceled),
+		backendFault != nil && backendFault.MatchString(clip(err.Error())):
 		return reply.Unavailable
 	default:
 		return verdict
 	}
 }
+
+// exporterhelper keeps its throttling error private; the text is the only way to the delay.
+var throttled = regexp.MustCompile(`Throttle \((\S+)\), error: `)
 
 func throttleDelay(err error) time.Duration {
 	match := throttled.FindStringSubmatch(clip(err.Error()))

@@ -1,15 +1,18 @@
 package destination
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/configopaque"
+	"go.opentelemetry.io/collector/config/configoptional"
 	"go.opentelemetry.io/collector/confmap"
 )
 
@@ -29,6 +32,11 @@ func (c ExporterConfig) HasValue() bool { return c.keys != nil }
 
 // ID returns the exporter's name as it is configured.
 func (c ExporterConfig) ID() component.ID { return c.id }
+
+func (c ExporterConfig) known() knownExporter {
+	name := c.id.Type().String()
+	return knownExporters[cmp.Or(formerNames[name], name)]
+}
 
 // Unmarshal implements confmap.Unmarshaler.
 func (c *ExporterConfig) Unmarshal(conf *confmap.Conf) error {
@@ -79,26 +87,66 @@ func (c ExporterConfig) validate() error {
 				"remove this section, and use Carrier's queue, batch and retry_on_failure", c.id, section)
 		}
 	}
+	if earlyAck := c.known().earlyAck; earlyAck != nil {
+		if key, advice := earlyAck(c.keys); key != "" {
+			return fmt.Errorf("%s::%s: %s", c.id, key, advice)
+		}
+	}
 	return nil
+}
+
+// metadataReference matches the keys with which exporters name client metadata to route by or pass on.
+var metadataReference = regexp.MustCompile(`(_from_metadata_key|metadata_keys)$`)
+
+// validateMetadata refuses a use of client metadata that the queue does not store. The exporter
+// would find none, and send every tenant's data to the same place.
+func (c ExporterConfig) validateMetadata(stored []string) (err error) {
+	for _, key := range c.keys.AllKeys() {
+		if !metadataReference.MatchString(key) || strings.Contains(key, "sending_queue::") {
+			continue
+		}
+		var names struct {
+			List []string `mapstructure:"list"` // A single name decodes as a list of one.
+		}
+		_ = confmap.NewFromStringMap(map[string]any{"list": c.keys.Get(key)}).Unmarshal(&names) // Start reports a wrong type.
+		for _, name := range names.List {
+			if !slices.ContainsFunc(stored, func(s string) bool { return strings.EqualFold(s, name) }) {
+				err = errors.Join(err, fmt.Errorf("exporter::%s::%s needs the client metadata %q, which the queue does not store: "+
+					"add it to queue.metadata_keys", c.id, key, name))
+			}
+		}
+	}
+	return err
 }
 
 func enabledKey(section string) string { return section + confmap.KeyDelimiter + "enabled" }
 
-// resolve decodes and validates the exporter's config, with its own buffering switched off.
+// resolve decodes and validates the exporter's config, with Carrier's defaults, and with its own buffering switched off.
 func (c ExporterConfig) resolve(factory component.Factory) (component.Config, error) {
-	config := factory.CreateDefaultConfig()
-	off := make(map[string]any)
-	for _, section := range bufferingSections(reflect.ValueOf(config), "") {
-		off[enabledKey(section)] = false
+	overrides := make(map[string]any)
+	for key, value := range c.known().defaults {
+		if !c.keys.IsSet(key) {
+			overrides[key] = value
+		}
 	}
-	keys := confmap.New()
-	if err := errors.Join(keys.Merge(c.keys), keys.Merge(confmap.NewFromStringMap(off))); err != nil {
+	// Only the decoded config shows which optional sections are in use. To override a key in any other would turn it on.
+	config, err := c.decode(factory, overrides)
+	if err != nil {
 		return nil, err
 	}
-	if err := keys.Unmarshal(&config); err != nil {
+	for _, section := range bufferingSections(reflect.ValueOf(config), "") {
+		overrides[enabledKey(section)] = false
+	}
+	if config, err = c.decode(factory, overrides); err != nil {
 		return nil, err
 	}
 	return config, confmap.Validate(config)
+}
+
+func (c ExporterConfig) decode(factory component.Factory, overrides map[string]any) (component.Config, error) {
+	config, keys := factory.CreateDefaultConfig(), confmap.New()
+	err := errors.Join(keys.Merge(c.keys), keys.Merge(confmap.NewFromStringMap(overrides)), keys.Unmarshal(&config))
+	return config, err
 }
 
 // bufferingSections finds the bufferingKeys of a config at any depth: an exporter such as
@@ -107,6 +155,9 @@ func bufferingSections(config reflect.Value, prefix string) (sections []string) 
 	config = reflect.Indirect(config)
 	if config.Kind() != reflect.Struct {
 		return nil
+	}
+	if config.Type().PkgPath() == reflect.TypeFor[configoptional.Optional[bool]]().PkgPath() && config.CanAddr() && config.CanInterface() {
+		return bufferingSections(config.Addr().MethodByName("Get").Call(nil)[0], prefix)
 	}
 	for field, value := range config.Fields() {
 		name, options, _ := strings.Cut(field.Tag.Get("mapstructure"), ",")

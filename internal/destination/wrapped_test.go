@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/collector/config/configopaque"
 	"go.opentelemetry.io/collector/config/configoptional"
 	"go.opentelemetry.io/collector/config/configretry"
+	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/xconfmap"
 	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/exporter"
@@ -25,6 +26,7 @@ import (
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -152,10 +154,11 @@ func TestWrappedVerdicts(t *testing.T) {
 		want reply.Verdict
 	}{
 		{errors.New("broker is down"), reply.Unavailable},
-		{permanent("cannot marshal"), reply.Invalid},
+		{permanent("no status"), reply.Failed},
+		{permanent(`HTTP "/services/collector" 400 "Bad Request"`), reply.Invalid},
+		{permanent(`HTTP "/services/collector" 401 "Unauthorized"`), reply.Unavailable},
 		{errors.Join(permanent("MESSAGE_TOO_LARGE: The request included a message larger than the max message size")), reply.TooLarge},
 		{permanent("RECORD_LIST_TOO_LARGE"), reply.TooLarge},
-		{permanent("TOPIC_AUTHORIZATION_FAILED: Not authorized to access topics"), reply.Unavailable},
 		{fmt.Errorf("producing: %w", context.DeadlineExceeded), reply.TimedOut},
 		{consumererror.NewPermanent(context.Canceled), reply.Unavailable},
 		{consumererror.NewOTLPHTTPError(errors.New("no"), 400), reply.Invalid},
@@ -193,8 +196,73 @@ func TestWrappedKeepsOnlyItsOwnTelemetry(t *testing.T) {
 	require.NoError(t, err)
 	_, err = telemetry.GetMetric("otelcol_exporter_send_failed_spans")
 	require.Error(t, err)
-	require.Equal(t, 1, logs.Len())
-	assert.Equal(t, "Own complaint", logs.All()[0].Message)
+	assert.Equal(t, 3, logs.FilterMessage("Own complaint").Len())
+	assert.Zero(t, logs.FilterMessageSnippet("Rejecting data").Len())
+}
+
+func TestWrappedReportsOfLossAreAllAccountedFor(t *testing.T) {
+	server := serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentTypeProto)
+		_, _ = w.Write(partialResponse(5, "too old"))
+	})
+	core, logs := observer.New(zap.InfoLevel)
+	set := testSettings()
+	set.Logger = zap.New(zapcore.NewSamplerWithOptions(core, time.Hour, 10, 100)) // as the Collector's, but for the period
+	d, err := tryStart(t, wrap("otlp_http", keys{"endpoint": server.URL}), set, stockHost)
+	require.NoError(t, err)
+	for range 25 {
+		require.Equal(t, reply.Outcome{}, send(t, d, nil))
+	}
+	require.NoError(t, d.Shutdown(t.Context()))
+
+	const loss = "Partial success response"
+	assert.Equal(t, 10, logs.FilterMessage(loss).Len())
+	assert.Equal(t, 1, logs.FilterField(zap.Any("lines", map[string]int{loss: 15})).Len())
+}
+
+func TestSkippedLinesAreReportedEachMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		core, logs := observer.New(zap.InfoLevel)
+		skipped := &skippedLines{logger: zap.New(core)}
+		for range 2 {
+			skipped.add("lost")
+			skipped.add("lost")
+			time.Sleep(time.Minute + time.Second)
+		}
+		assert.Equal(t, 2, logs.FilterField(zap.Any("lines", map[string]int{"lost": 2})).Len())
+	})
+}
+
+// An exporter whose nested sections queue and retry by default, and are absent unless configured.
+type nestingConfig struct {
+	Optional configoptional.Optional[bufferedConfig] `mapstructure:"optional"`
+	Pointer  *bufferedConfig                         `mapstructure:"pointer"`
+	Unused   configoptional.Optional[bufferedConfig] `mapstructure:"unused"`
+}
+
+type bufferedConfig struct {
+	Queue configoptional.Optional[exporterhelper.QueueBatchConfig] `mapstructure:"sending_queue"`
+	Retry configretry.BackOffConfig                                `mapstructure:"retry_on_failure"`
+}
+
+func (c *bufferedConfig) Unmarshal(conf *confmap.Conf) error {
+	c.Queue, c.Retry = configoptional.Some(exporterhelper.NewDefaultQueueConfig()), configretry.NewDefaultBackOffConfig()
+	return conf.Unmarshal(c)
+}
+
+func TestBufferingIsOffInOptionalSections(t *testing.T) {
+	cfg, err := parseConfig(wrap("nesting", keys{"optional": keys{}, "pointer": keys{}}))
+	require.NoError(t, err)
+	resolved, err := cfg.Exporter.resolve(exporter.NewFactory(cfg.Exporter.ID().Type(), func() component.Config {
+		return &nestingConfig{Optional: configoptional.Default(bufferedConfig{}), Unused: configoptional.Default(bufferedConfig{})}
+	}))
+	require.NoError(t, err)
+	config := resolved.(*nestingConfig)
+	for _, section := range []*bufferedConfig{config.Optional.Get(), config.Pointer} {
+		assert.False(t, section.Queue.HasValue())
+		assert.False(t, section.Retry.Enabled)
+	}
+	assert.False(t, config.Unused.HasValue())
 }
 
 func TestWrappedPanicIsContained(t *testing.T) {

@@ -48,6 +48,9 @@ func TestWrappedMistakesFailAtStart(t *testing.T) {
 		"unknown type":  {"kafak", nil, `exporter::kafak: this Collector has no exporter of type "kafak"`},
 		"unknown key":   {"kafka", settings{"producer::squeeze": "zstd"}, `(?s)exporter::kafka: .*'producer'.* invalid keys: squeeze`},
 		"bad value":     {"kafka", settings{"producer::compression": "zip"}, `exporter::kafka: .*compression.*"zip"`},
+		"no acks":       {"kafka", settings{"producer::required_acks": "0"}, `exporter::kafka::producer::required_acks: .* remove the key`},
+		"a WAL":         {"prometheus_remote_write", settings{"wal::directory": "wal"}, `exporter::prometheus_remote_write::wal: .* remove it`},
+		"lost metadata": {"kafka", settings{"logs::topic_from_metadata_key": "x-topic"}, `"x-topic".* add it to queue.metadata_keys`},
 		"its own queue": {"kafka", settings{"sending_queue::queue_size": "100"}, `exporter::kafka::sending_queue: .* use Carrier's queue`},
 	} {
 		t.Run(name, func(t *testing.T) {
