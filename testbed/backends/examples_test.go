@@ -56,7 +56,8 @@ func TestPrometheusExamples(t *testing.T) {
 func withoutNames(samples items) items {
 	described, seen := items{}, map[string]int{}
 	for sample := range samples {
-		key := sample[:strings.Index(sample, " ")] + sample[strings.LastIndex(sample, " "):]
+		words := strings.Fields(sample)
+		key := words[0] + " " + words[len(words)-1]
 		seen[key]++
 		described[key+" #"+strconv.Itoa(seen[key])] = true
 	}

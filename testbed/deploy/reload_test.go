@@ -42,7 +42,7 @@ func newService(t *testing.T) *service {
 func (s *service) command(key string, env ...string) *exec.Cmd {
 	words := strings.Fields(setting(s.t, s.unit, key+"="))
 	cmd := exec.CommandContext(s.t.Context(), words[0], words[1:]...)
-	cmd.Env = append(env, "PATH="+os.Getenv("PATH"), "STATE_DIRECTORY="+s.dir)
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "STATE_DIRECTORY=" + s.dir}, env...)
 	return cmd
 }
 
