@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"strings"
 
 	"go.opentelemetry.io/collector/config/configgrpc"
 	"go.opentelemetry.io/collector/pdata/pprofile/pprofileotlp"
@@ -196,6 +197,8 @@ func grpcError(err error) error {
 		return nil
 	case errors.Is(err, errTooLarge):
 		return status.Error(codes.ResourceExhausted, err.Error())
+	case invalid && strings.HasPrefix(err.Error(), "resource profiles "): // how pdata reports a bad index into the dictionary
+		return status.Error(codes.InvalidArgument, err.Error())
 	case invalid:
 		return status.Error(codes.Internal, err.Error())
 	default:

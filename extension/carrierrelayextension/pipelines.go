@@ -29,11 +29,15 @@ func checkPipelines(conf *confmap.Conf, exporter component.ID) error {
 	if err := conf.Unmarshal(&t, confmap.WithIgnoreUnused()); err != nil {
 		return err
 	}
-	return t.checkUpstreamOf(exporter, exporter, map[component.ID]bool{})
+	if err := t.checkUpstreamOf(exporter, map[component.ID]bool{}); err != nil {
+		return fmt.Errorf("the relay feeds the queue of %s directly, so %w: give the relay an exporter of its own, "+
+			"in pipelines that have only the nop receiver and that exporter", exporter, err)
+	}
+	return nil
 }
 
 // checkUpstreamOf checks the pipelines that end in one exporter or connector, and those that lead to them.
-func (t *topology) checkUpstreamOf(end, exporter component.ID, checked map[component.ID]bool) error {
+func (t *topology) checkUpstreamOf(end component.ID, checked map[component.ID]bool) error {
 	if checked[end] {
 		return nil
 	}
@@ -44,17 +48,18 @@ func (t *topology) checkUpstreamOf(end, exporter component.ID, checked map[compo
 			continue
 		}
 		if i := slices.IndexFunc(p.Processors, isNot("memory_limiter")); i >= 0 {
-			return fmt.Errorf("the relay would skip the processor %s, which the pipeline %s runs on the way to %s: "+
-				"give the relay an exporter of its own, in pipelines with no processor", p.Processors[i], name, exporter)
+			return fmt.Errorf("it would skip the processor %s, which the pipeline %s runs on the way there", p.Processors[i], name)
 		}
-		other := slices.IndexFunc(p.Exporters, func(id component.ID) bool { return id != end })
-		if other >= 0 && !slices.ContainsFunc(p.Receivers, isNot("nop")) {
-			return fmt.Errorf("the relay feeds only %s, so %s in the pipeline %s would get nothing: "+
-				"give the relay an exporter of its own, in pipelines with no other exporter", exporter, p.Exporters[other], name)
+		if !slices.ContainsFunc(p.Receivers, isNot("nop")) {
+			for _, next := range p.Exporters {
+				if _, isConnector := t.Connectors[next]; isConnector || next != end {
+					return fmt.Errorf("%s in the pipeline %s would get nothing", next, name)
+				}
+			}
 		}
 		for _, receiver := range p.Receivers {
 			if _, isConnector := t.Connectors[receiver]; isConnector {
-				if err := t.checkUpstreamOf(receiver, exporter, checked); err != nil {
+				if err := t.checkUpstreamOf(receiver, checked); err != nil {
 					return err
 				}
 			}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"path/filepath"
 	"runtime"
@@ -109,8 +110,17 @@ func newRig(t *testing.T, s setup) *rig {
 	require.NoError(t, err)
 	t.Cleanup(r.backend.Close)
 
+	server := settings{}
+	for key := range collector.IncludeMetadata {
+		if throughRelay(t) && s.extra[key] != "" {
+			s.extra, server["include_metadata"] = s.extra.With(), "true"
+			delete(s.extra, key)
+		}
+	}
 	r.collector = newCollector(t, collector.Config{
 		Binary:   *binary,
+		Relay: throughRelay(t),
+		ReceiverSettings: server,
 		Exporter: "carrier",
 		ExporterSettings: settings{"queue::directory": strconv.Quote(r.queue)}.
 			With(quickRetries, collector.Client(r.backend).Under(string(r.backend.Protocol())), s.carrier),
@@ -159,15 +169,20 @@ func (r *rig) mixed(n int) telemetry.Source {
 		r.generate(telemetry.Traces).Cut(n), r.generate(telemetry.Metrics).Cut(n), r.generate(telemetry.Logs).Cut(n))
 }
 
-func (r *rig) aim(sender load.Sender) load.Sender {
+// aim points a load at the collector. One for the relay is compressed, as an agent's is.
+func (r *rig) aim(sender load.Sender, source telemetry.Source) (load.Sender, telemetry.Source) {
 	sender.Endpoint, sender.Ledger = r.collector.Endpoint(), r.ledger
-	return sender
+	if r.collector.Relay {
+		sender.Encoding = cmp.Or(sender.Encoding, "gzip")
+	}
+	return sender, source.Compress(sender.Encoding)
 }
 
 // offer sends a source, whatever the answers.
 func (r *rig) offer(sender load.Sender, source telemetry.Source) load.Receipts {
 	r.t.Helper()
-	receipts, err := r.aim(sender).Send(r.t.Context(), source)
+	sender, source = r.aim(sender, source)
+	receipts, err := sender.Send(r.t.Context(), source)
 	require.NoError(r.t, err)
 	return receipts
 }
@@ -183,7 +198,8 @@ func (r *rig) send(sender load.Sender, source telemetry.Source) load.Receipts {
 
 // flow sends in the background, until the function that it returns is called.
 func (r *rig) flow(sender load.Sender, source telemetry.Source) (stop func() load.Receipts) {
-	end := r.aim(sender).Start(r.t.Context(), source)
+	sender, source = r.aim(sender, source)
+	end := sender.Start(r.t.Context(), source)
 	r.t.Cleanup(func() { _, _ = end() })
 	return func() load.Receipts {
 		r.t.Helper()

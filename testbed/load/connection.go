@@ -38,8 +38,7 @@ func (s Sender) connect() (connection, error) {
 		grpc.WithDefaultCallOptions(grpc.ForceCodec(rawgrpc.Codec{})),
 	}
 	if s.Encoding != "" {
-		//nolint:staticcheck // its successor is registered for the whole process, where a backend needs the real codec
-		options = append(options, grpc.WithCompressor(alreadyCompressed(s.Encoding)))
+		options = append(options, rawgrpc.Labelled(s.Encoding))
 	}
 	conn, err := grpc.NewClient("passthrough:///"+s.Endpoint, options...)
 	return grpcConnection{conn}, err
@@ -52,16 +51,6 @@ func (c grpcConnection) export(ctx context.Context, signal telemetry.Signal, bod
 		ctx = metadata.NewOutgoingContext(ctx, metadata.New(headers))
 	}
 	return c.Invoke(ctx, signal.GRPCMethod(), body, new([]byte))
-}
-
-// alreadyCompressed makes gRPC label a message with an encoding, and leave its bytes alone.
-type alreadyCompressed string
-
-func (a alreadyCompressed) Type() string { return string(a) }
-
-func (alreadyCompressed) Do(w io.Writer, message []byte) error {
-	_, err := w.Write(message)
-	return err
 }
 
 type httpConnection struct {

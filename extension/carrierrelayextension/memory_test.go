@@ -1,0 +1,99 @@
+package carrierrelayextension
+
+import (
+	"context"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const mib = 1 << 20
+
+// exhaust returns claims that hold all the memory for first buffers.
+func exhaust(t *testing.T, m *memory) (claims []*claim) {
+	t.Helper()
+	for range entryBytes / mib {
+		c := m.newClaim(t.Context())
+		require.NoError(t, c.take(mib))
+		claims = append(claims, c)
+	}
+	return claims
+}
+
+func TestMemoryIsBoundedAndEveryRequestFinishes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const largest = 20 * mib
+		m := newMemory()
+		var (
+			held     atomic.Int64
+			requests sync.WaitGroup
+		)
+		for seed := range uint64(1000) {
+			requests.Go(func() {
+				random, c, own := rand.New(rand.NewPCG(seed, 0)), m.newClaim(t.Context()), int64(0)
+				for _, size := range []int64{firstStep, 4 * mib, largest - 5*mib}[:1+random.IntN(3)] {
+					size = 1 + random.Int64N(size)
+					assert.NoError(t, c.take(size))
+					own += size
+					assert.LessOrEqual(t, held.Add(size), int64(entryBytes+growthBytes+largest))
+					time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
+				}
+				assert.NoError(t, c.ctx.Err(), "a request that makes progress is not evicted")
+				held.Add(-own)
+				c.release()
+			})
+		}
+		requests.Wait()
+		assert.True(t, m.entry.TryAcquire(entryBytes) && m.growth.TryAcquire(growthBytes) && m.overdraft.TryAcquire(1))
+		assert.Zero(t, m.holders.Len())
+	})
+}
+
+func TestOnlyTheStalledAreEvictedAndOnlyForOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMemory()
+		claims := exhaust(t, m)
+		stalled, moving := claims[0], claims[1:]
+		context.AfterFunc(stalled.ctx, stalled.release)
+		time.Sleep(10 * patience)
+		require.NoError(t, stalled.ctx.Err())
+
+		for _, c := range moving {
+			require.NoError(t, c.take(1))
+		}
+		require.NoError(t, m.newClaim(t.Context()).take(mib))
+		assert.ErrorIs(t, context.Cause(stalled.ctx), errEvicted)
+		time.Sleep(10 * patience)
+		for _, c := range moving {
+			assert.NoError(t, c.ctx.Err())
+		}
+	})
+}
+
+func TestTheLineForMemoryIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMemory()
+		exhaust(t, m)
+		ctx, leave := context.WithCancel(t.Context())
+		for range maxWaiting {
+			go func() { assert.ErrorIs(t, m.newClaim(ctx).take(1), context.Canceled) }()
+		}
+		synctest.Wait()
+		assert.ErrorIs(t, m.newClaim(ctx).take(1), errCrowded)
+		leave()
+	})
+}
+
+func TestAnnouncingASizeHoldsLittle(t *testing.T) {
+	c := newMemory().newClaim(t.Context())
+	_, err := c.readAll(io.LimitReader(rand.NewChaCha8([32]byte{}), 100), 20*mib, 20*mib)
+	require.NoError(t, err)
+	assert.EqualValues(t, firstStep, c.entry+c.growth)
+}
