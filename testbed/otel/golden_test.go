@@ -46,9 +46,9 @@ func TestGoldenData(t *testing.T) {
 		return filepath.Join(strings.TrimSpace(string(dir)), "goldendataset", "testdata", "generated_pict_pairs_"+of+".txt")
 	}
 
-	eachRoute(t, []string{"traces", "metrics"}, func(t *testing.T, route route) {
+	eachIntake(t, []string{"traces", "metrics"}, func(t *testing.T, route route, relay bool) {
 		data := &golden{DataProvider: testbed.NewGoldenDataProvider(pairs("traces"), pairs("spans"), pairs("metrics"))}
-		r := newRig(t, route, data, testbed.NewCorrectTestValidator("otlp", "otlp", data.DataProvider), testbed.ResourceSpec{})
+		r := newRig(t, route, relay, data, testbed.NewCorrectTestValidator("otlp", "otlp", data.DataProvider), testbed.ResourceSpec{})
 		r.EnableRecording()
 		r.StartLoad(testbed.LoadOptions{DataItemsPerSecond: 1000, ItemsPerBatch: 1})
 		r.await("the data is sent", data.ended.Load)

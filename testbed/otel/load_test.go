@@ -33,25 +33,25 @@ func Test10kItemsPerSecond(t *testing.T) {
 	if *full {
 		test = fullLoad
 	}
-	eachRoute(t, []string{"traces", "metrics", "logs"}, test)
+	eachIntake(t, []string{"traces", "metrics", "logs"}, test)
 }
 
-func startLoad(t *testing.T, route route, limit testbed.ResourceSpec) *rig {
+func startLoad(t *testing.T, route route, relay bool, limit testbed.ResourceSpec) *rig {
 	t.Helper()
-	r := newRig(t, route, testbed.NewPerfTestDataProvider(load), &testbed.PerfTestValidator{}, limit)
+	r := newRig(t, route, relay, testbed.NewPerfTestDataProvider(load), &testbed.PerfTestValidator{}, limit)
 	r.StartLoad(load)
 	return r
 }
 
 // shortLoad delivers half a second's worth, however long that takes.
-func shortLoad(t *testing.T, route route) {
-	r := startLoad(t, route, testbed.ResourceSpec{})
+func shortLoad(t *testing.T, route route, relay bool) {
+	r := startLoad(t, route, relay, testbed.ResourceSpec{})
 	r.await("the load is sent", func() bool { return int(r.LoadGenerator.DataItemsSent()) >= route.perSecond()/2 })
 	r.finish()
 }
 
-func fullLoad(t *testing.T, route route) {
-	r := startLoad(t, route, limits[route])
+func fullLoad(t *testing.T, route route, relay bool) {
+	r := startLoad(t, route, relay, limits[route])
 	r.Sleep(r.Duration)
 	r.finish()
 

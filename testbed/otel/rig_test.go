@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -51,6 +52,15 @@ func TestMain(m *testing.M) {
 // A route is one signal over one protocol, into the collector and out of it.
 type route struct{ signal, protocol string }
 
+// eachIntake runs a test on each route with the stock receiver, and then with the relay.
+func eachIntake(t *testing.T, signals []string, test func(t *testing.T, r route, relay bool)) {
+	t.Helper()
+	eachRoute(t, signals, func(t *testing.T, r route) {
+		t.Run("receiver", func(t *testing.T) { test(t, r, false) })
+		t.Run("relay", func(t *testing.T) { test(t, r, true) })
+	})
+}
+
 func eachRoute(t *testing.T, signals []string, test func(*testing.T, route)) {
 	t.Helper()
 	if runtime.GOOS == "windows" {
@@ -86,14 +96,15 @@ func (r route) receiver(port int) (testbed.DataReceiver, string) {
 
 // config leaves Carrier at its defaults. The collector's own metrics are kept, on a port of the system's choice.
 const config = `
-receivers:%s
+%s
 exporters:
   carrier:
     %s: {endpoint: %q, tls: {insecure: true}}
     queue: {directory: %q}
 service:
+  extensions: [%s]
   pipelines:
-    %s: {receivers: [otlp], exporters: [carrier]}
+    %s: {receivers: [%s], exporters: [carrier]}
   telemetry:
     metrics:
       readers: [{pull: {exporter: {prometheus: {host: 127.0.0.1, port: 0}}}}]
@@ -104,9 +115,10 @@ type rig struct {
 	*testbed.TestCase
 	t     *testing.T
 	agent *agent
+	address string // at which the collector listens
 }
 
-func newRig(t *testing.T, r route, data testbed.DataProvider, validator testbed.TestCaseValidator, limits testbed.ResourceSpec) *rig {
+func newRig(t *testing.T, r route, relay bool, data testbed.DataProvider, validator testbed.TestCaseValidator, limits testbed.ResourceSpec) *rig {
 	t.Helper()
 	ports := freePorts(t)
 	sender := r.sender(ports[0])
@@ -117,7 +129,12 @@ func newRig(t *testing.T, r route, data testbed.DataProvider, validator testbed.
 		t:             t,
 		watched:       make(chan error, 1),
 	}
-	_, err := a.PrepareConfig(t, fmt.Sprintf(config, sender.GenConfigYAMLStr(), r.protocol, endpoint, t.TempDir(), r.signal))
+	intake, extension, input := "receivers:"+sender.GenConfigYAMLStr(), "", "otlp"
+	if relay {
+		extension, input = "carrier_relay", "nop"
+		intake = "receivers: {nop: }\nextensions:" + strings.Replace(sender.GenConfigYAMLStr(), "otlp:", extension+":", 1)
+	}
+	_, err := a.PrepareConfig(t, fmt.Sprintf(config, intake, r.protocol, endpoint, t.TempDir(), extension, r.signal, input))
 	require.NoError(t, err)
 
 	tc := testbed.NewTestCase(t, data, sender, receiver, a, validator, nil, testbed.WithResourceLimits(limits), testbed.WithSkipResults())
@@ -131,7 +148,7 @@ func newRig(t *testing.T, r route, data testbed.DataProvider, validator testbed.
 	})
 	tc.StartBackend()
 	tc.StartAgent()
-	return &rig{TestCase: tc, t: t, agent: a}
+	return &rig{TestCase: tc, t: t, agent: a, address: sender.GetEndpoint().String()}
 }
 
 // finish ends the load, waits until it has arrived, and has the validator judge it.
