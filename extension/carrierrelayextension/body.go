@@ -13,7 +13,7 @@ const (
 	// firstStep is the most memory that a client gets for merely announcing a size, and
 	// unsizedStep what it gets without. It gets more as it fills what it has.
 	firstStep, unsizedStep = 512 << 10, 64 << 10
-	stepFactor             = 4
+	stepFactor             = 8
 )
 
 // body is what a client sent.

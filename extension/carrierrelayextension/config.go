@@ -22,7 +22,7 @@ var exporterType = component.MustNewType("carrier")
 type Config struct {
 	// Exporter is the carrier exporter whose queue the relay feeds.
 	Exporter component.ID `mapstructure:"exporter"`
-	// Protocols has the keys and the defaults of the stock otlp receiver.
+	// Protocols has the keys of the stock otlp receiver.
 	Protocols Protocols `mapstructure:"protocols"`
 
 	_ struct{} // prevents unkeyed literals
@@ -83,7 +83,8 @@ func (p *URLPath) UnmarshalText(text []byte) error {
 func createDefaultConfig() component.Config {
 	grpc := configgrpc.NewDefaultServerConfig()
 	grpc.NetAddr.Endpoint = "localhost:4317"
-	grpc.ReadBufferSize = 512 << 10
+	// Each busy connection has both. The stock receiver's 512 KiB and 32 KiB buy no speed, and responses are tiny.
+	grpc.ReadBufferSize, grpc.WriteBufferSize = 32<<10, 2<<10
 
 	server := confighttp.NewDefaultServerConfig()
 	server.NetAddr.Endpoint = "localhost:4318"

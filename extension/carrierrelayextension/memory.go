@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/bits"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,15 +14,19 @@ import (
 )
 
 const (
-	// entryBytes bounds the first buffers of all requests, and growthBytes their further ones.
-	entryBytes, growthBytes = 16 << 20, 32 << 20
+	// entryBytes bounds the first buffers of all requests.
+	entryBytes = 16 << 20
 	// maxWaiting bounds the requests that have no memory yet. Each has up to streamWindow in its transport.
 	maxWaiting = 2048
 	// patience is how long a request may keep memory without progress while others wait for it.
+	// A client gets that long for each firstStep that it is to send.
 	patience = 2 * time.Second
 
 	minBuffer, maxPooledBuffer = 4 << 10, 16 << 20
 )
+
+// growthBytes bounds the further buffers. Most are for inflating, which needs a processor.
+var growthBytes = int64(max(runtime.GOMAXPROCS(0), 2)) * 4 << 20
 
 // Both are worth a retry.
 var (
@@ -43,7 +48,7 @@ type memory struct {
 	pools [bits.UintSize]sync.Pool
 
 	mu      sync.Mutex
-	holders list.List   // of *claim, by last progress; one that waits is not listed
+	holders list.List   // of *claim; one that waits is not listed
 	evictor *time.Timer // set while a call of evict is due
 }
 
@@ -65,8 +70,8 @@ type claim struct {
 
 	// Guarded by memory.mu.
 	listed     *list.Element
-	progressAt time.Time
-	interrupt  func() // ends a read from the client
+	dueAt time.Time // its next progress
+	interrupt  func() // set while the client is sending, and ends a read from it
 }
 
 func (m *memory) newClaim(ctx context.Context) *claim {
@@ -116,10 +121,12 @@ func (c *claim) take(size int64) (err error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if c.progressAt = time.Now(); c.listed == nil {
+	steps := int64(1)
+	if c.interrupt != nil {
+		steps = max(size/firstStep, 1)
+	}
+	if c.dueAt = time.Now().Add(time.Duration(steps) * patience); c.listed == nil {
 		c.listed = m.holders.PushBack(c)
-	} else {
-		m.holders.MoveToBack(c.listed)
 	}
 	return nil
 }
@@ -153,10 +160,10 @@ func (m *memory) evict() {
 		m.evictor = nil
 		return
 	}
-	for oldest := m.holders.Front(); oldest != nil; oldest = m.holders.Front() {
-		c := oldest.Value.(*claim)
-		if time.Since(c.progressAt) < patience {
-			break
+	for now, next := time.Now(), m.holders.Front(); next != nil; {
+		c := next.Value.(*claim)
+		if next = next.Next(); now.Before(c.dueAt) {
+			continue
 		}
 		c.unlist()
 		c.cancel(errEvicted)
@@ -177,7 +184,7 @@ func (c *claim) unlist() {
 func (c *claim) setInterrupt(interrupt func()) {
 	c.memory.mu.Lock()
 	defer c.memory.mu.Unlock()
-	c.interrupt = interrupt
+	c.interrupt, c.dueAt = interrupt, time.Now().Add(patience)
 }
 
 func (c *claim) release() {

@@ -2,6 +2,7 @@ package carrierrelayextension
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"sync"
@@ -42,7 +43,7 @@ func TestMemoryIsBoundedAndEveryRequestFinishes(t *testing.T) {
 					size = 1 + random.Int64N(size)
 					assert.NoError(t, c.take(size))
 					own += size
-					assert.LessOrEqual(t, held.Add(size), int64(entryBytes+growthBytes+largest))
+					assert.LessOrEqual(t, held.Add(size), entryBytes+growthBytes+largest)
 					time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
 				}
 				assert.NoError(t, c.ctx.Err(), "a request that makes progress is not evicted")
@@ -74,6 +75,30 @@ func TestOnlyTheStalledAreEvictedAndOnlyForOthers(t *testing.T) {
 		for _, c := range moving {
 			assert.NoError(t, c.ctx.Err())
 		}
+	})
+}
+
+// slowClient sends 64 KiB every 200 ms.
+type slowClient struct{}
+
+func (slowClient) Read(p []byte) (int, error) {
+	time.Sleep(200 * time.Millisecond)
+	return min(len(p), 64<<10), nil
+}
+
+func TestSlowClientsWithLargeRequestsAllFinish(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMemory()
+		var requests sync.WaitGroup
+		for range growthBytes / mib {
+			requests.Go(func() {
+				c := m.newClaim(t.Context())
+				defer c.release()
+				_, err := c.receive(io.LimitReader(slowClient{}, 3*mib), 3*mib, 4*mib, func() {})
+				assert.NoError(t, errors.Join(err, context.Cause(c.ctx)))
+			})
+		}
+		requests.Wait()
 	})
 }
 

@@ -1,10 +1,14 @@
 package otlpwire
 
-import "iter"
+import (
+	"iter"
+	"slices"
+	"sync"
+)
 
 // Chunk is a request that holds a run of another's items.
 type Chunk struct {
-	// Bytes is valid until the next iteration and must not be changed.
+	// Bytes is valid until the next iteration, or the end of the loop, and must not be changed.
 	Bytes []byte
 	Items int
 }
@@ -29,13 +33,18 @@ func Split(s Signal, payload []byte, maxSize int) iter.Seq2[Chunk, error] {
 		case n == 1 || len(payload) <= maxSize || !s.Divisible():
 			yield(Chunk{Bytes: payload, Items: n}, nil)
 		default:
-			sp := splitter{yield: yield, maxSize: maxSize, itemsLeft: n, out: make([]byte, 0, max(maxSize, 0))}
+			buf := chunkBuffers.Get().(*[]byte)
+			defer chunkBuffers.Put(buf)
+			*buf = slices.Grow((*buf)[:0], max(maxSize, 0))
+			sp := splitter{yield: yield, maxSize: maxSize, itemsLeft: n, out: *buf}
 			if sp.pack(requests[s], field{raw: payload}) {
 				sp.emit()
 			}
 		}
 	}
 }
+
+var chunkBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // splitter walks a request once, moving its subtrees into the current chunk. It
 // enters only those that do not fit whole.
