@@ -63,7 +63,7 @@ simulate:
 FUZZTIME ?= 1m
 fuzz:
 	@for package in $$(go list ./...); do for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
-		go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit; done; done
+		go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s || exit; done; done
 
 check-examples: $(COLLECTOR)
 	$(foreach config,$(wildcard examples/*.yaml),$(COLLECTOR) validate --config $(config) &&) true
