@@ -115,13 +115,13 @@ func (l *launch) shutdown(ctx context.Context) (err error) {
 	return err
 }
 
-// networkError matches a net.OpError, which many drivers pass on only as text. It leaves out
-// a port that cannot be opened and a malformed address, which are faults of the config.
-var networkError = regexp.MustCompile(`\b(dial|read|write) (tcp|udp|unix)[46]?( |: lookup )`)
+// outage matches a net.OpError and a gateway's HTTP status, which many drivers pass on only as text. It leaves
+// out a port that cannot be opened and a malformed address, which are faults of the config.
+var outage = regexp.MustCompile(`\b(dial|read|write) (tcp|udp|unix)[46]?( |: lookup )|(?i:HTTP|status|code):? 50[234]\b`)
 
 // backendIsDown reports whether a launch failed for want of its backend, rather than for its config.
 func backendIsDown(err error) bool {
-	return networkError.MatchString(clip(err.Error())) || status.Code(err) == codes.Unavailable ||
+	return outage.MatchString(clip(err.Error())) || status.Code(err) == codes.Unavailable ||
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 

@@ -43,10 +43,12 @@ func startNeedy(t *testing.T, connect func(context.Context) error) (d Destinatio
 }
 
 func TestWrappedStartsOnceItsBackendIsUp(t *testing.T) {
-	backend := serveGRPC(t, anyPort, accept)
-	backend.Stop()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", anyPort)
+	require.NoError(t, err)
+	require.NoError(t, listener.Close())
+	address := listener.Addr().String()
 	d, alive, err := startNeedy(t, func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", backend.address)
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err != nil {
 			return errors.New("create database: " + err.Error())
 		}
@@ -57,7 +59,7 @@ func TestWrappedStartsOnceItsBackendIsUp(t *testing.T) {
 	assert.Equal(t, reply.Unreachable, got.Verdict)
 	assert.Contains(t, got.Reason, "create database")
 
-	serveGRPC(t, backend.address, accept)
+	serveGRPC(t, address, accept)
 	for range 2 {
 		assert.Equal(t, reply.Outcome{}, send(t, d, nil))
 	}
@@ -75,6 +77,8 @@ func TestOnlyAWrongConfigFailsTheStart(t *testing.T) {
 		context.DeadlineExceeded:                                                                   true,
 		&net.OpError{Op: "dial", Net: "tcp", Err: &net.AddrError{Addr: "db", Err: "missing port"}}: false,
 		&net.OpError{Op: "listen", Net: "tcp", Addr: &net.TCPAddr{}, Err: errors.New("in use")}:    false,
+		errors.New("server hello: [HTTP 503] no healthy upstream"):                                 true,
+		errors.New("server hello: [HTTP 403] wrong password"):                                      false,
 		missingFile: false,
 	} {
 		_, alive, err := startNeedy(t, func(context.Context) error { return cause })
