@@ -77,6 +77,11 @@ func (c *checker) message(m messageType, msg []byte, depth int) error {
 				rule = fieldRule{}
 			}
 		}
+		if rule.kind == attributeField {
+			if at += usualAttributes(msg[at:]); at > start {
+				continue
+			}
+		}
 		twice |= seen & rule.once
 		seen |= rule.once
 
@@ -121,7 +126,6 @@ func (c *checker) message(m messageType, msg []byte, depth int) error {
 		var err error
 		switch {
 		case rule.kind == bytesField:
-		case rule.kind == attributeField && isUsualAttribute(body):
 		case rule.kind <= messageField:
 			err = c.message(rule.message, body, depth)
 		default:
@@ -141,22 +145,29 @@ func (c *checker) message(m messageType, msg []byte, depth int) error {
 // maxLengthSize is the longest that some decoders let the varint of a length be.
 const maxLengthSize = 5
 
-// isUsualAttribute reports whether a keyValue is a short key and a short string or a small number,
-// as most of OTLP is. pdata writes the value first, and other encoders the key.
-func isUsualAttribute(kv []byte) bool {
+// usualAttributes returns the size of the run of attributes that msg starts with, as far as each is
+// a short key and a short string or a small number. Most of OTLP is such runs.
+func usualAttributes(msg []byte) (size int) {
 	const keyTag, valueTag, stringTag, intTag = 1<<3 | 2, 2<<3 | 2, 1<<3 | 2, 3 << 3
-	if len(kv) < 6 || kv[1] >= 0x80 || int(kv[1])+4 > len(kv) {
-		return false
+	for tag := msg[0]; size+8 <= len(msg) && msg[size] == tag; {
+		// The attribute has two fields. pdata writes the value first, and other encoders the key.
+		first, end := size+2, size+2+int(msg[size+1])
+		second := first + 2 + int(msg[first+1])
+		if msg[size+1] >= 0x80 || end > len(msg) || second+2 > end || second+2+int(msg[second+1]) != end {
+			break
+		}
+		key, value := first, second
+		if msg[first] == valueTag {
+			key, value = second, first
+		}
+		valueSize := msg[value+1]
+		if msg[key] != keyTag || msg[value] != valueTag || valueSize < 2 ||
+			(msg[value+2] != stringTag || msg[value+3] != valueSize-2) && (msg[value+2] != intTag || valueSize != 2 || msg[value+3] >= 0x80) {
+			break
+		}
+		size = end
 	}
-	key, value := kv[:2+int(kv[1])], kv[2+int(kv[1]):]
-	if int(value[1]) != len(value)-2 || value[1] >= 0x80 {
-		return false
-	}
-	if kv[0] == valueTag {
-		key, value = value, key
-	}
-	return len(value) >= 4 && key[0] == keyTag && value[0] == valueTag &&
-		(value[2] == stringTag && int(value[3]) == len(value)-4 || value[2] == intTag && len(value) == 4 && value[3] < 0x80)
+	return size
 }
 
 func checkScalars(kind fieldKind, body []byte) error {
