@@ -69,9 +69,9 @@ type claim struct {
 	buffers       []*[]byte
 
 	// Guarded by memory.mu.
-	listed     *list.Element
-	dueAt time.Time // its next progress
-	interrupt  func() // set while the client is sending, and ends a read from it
+	listed    *list.Element
+	dueAt     time.Time // its next progress
+	interrupt func()    // set while the client is sending, and ends a read from it
 }
 
 func (m *memory) newClaim(ctx context.Context) *claim {

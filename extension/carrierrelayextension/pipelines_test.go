@@ -30,7 +30,7 @@ func TestNoComponentIsSkippedInSilence(t *testing.T) {
 			"traces/b: {receivers: [otlp], processors: [redaction], exporters: [carrier]}": "processor redaction, which the pipeline traces/b",
 		"logs/in: {receivers: [nop], processors: [redaction], exporters: [forward]}, " +
 			"logs/out: {receivers: [forward], exporters: [carrier]}": "processor redaction, which the pipeline logs/in",
-		"logs/in: {receivers: [nop], exporters: [forward]}, logs/out: {receivers: [forward], exporters: [carrier, debug]}": "forward in the pipeline logs/in",
+		"logs/in: {receivers: [nop], exporters: [forward]}, logs/out: {receivers: [forward], exporters: [carrier, debug]}":  "forward in the pipeline logs/in",
 		"logs/in: {receivers: [otlp], exporters: [forward]}, logs/out: {receivers: [forward], exporters: [carrier, debug]}": "",
 		// A receiver and an exporter of the same name are not connected.
 		"logs/in: {receivers: [otlp], processors: [redaction], exporters: [kafka]}, logs/out: {receivers: [kafka], exporters: [carrier]}": "",

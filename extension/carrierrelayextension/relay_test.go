@@ -159,12 +159,12 @@ func (r *rig) awaitHolders(n int) {
 
 func TestConfig(t *testing.T) {
 	for config, want := range map[string]string{
-		"protocols: {grpc: }":                           "",
+		"protocols: {grpc: }":                            "",
 		"{exporter: carrier/relay, protocols: {http: }}": "",
-		"exporter: carrier":                             "must have grpc, http or both",
-		"{exporter: otlp_grpc, protocols: {grpc: }}":    "must name a carrier exporter",
-		"protocols: {http: {logs_url_path: v1/traces}}": "a valid URL path of its own",
-		"protocols: {http: {logs_url_path: '/{logs'}}":  "a valid URL path of its own",
+		"exporter: carrier":                              "must have grpc, http or both",
+		"{exporter: otlp_grpc, protocols: {grpc: }}":     "must name a carrier exporter",
+		"protocols: {http: {logs_url_path: v1/traces}}":  "a valid URL path of its own",
+		"protocols: {http: {logs_url_path: '/{logs'}}":   "a valid URL path of its own",
 	} {
 		cfg := createDefaultConfig()
 		require.NoError(t, componenttest.CheckConfigStruct(cfg))

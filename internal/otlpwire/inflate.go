@@ -71,12 +71,14 @@ func inflateGzip(body, buf []byte) (raw []byte, portable bool, err error) {
 // fill reads r to its end, which is where a decompressor verifies its checksum. It fails with
 // [io.ErrShortBuffer] if r holds more than buf does.
 func fill(r io.Reader, buf []byte) (size int, err error) {
-	for n := 0; err == nil; size += n {
+	for err == nil {
+		var n int
 		if size < len(buf) {
 			n, err = r.Read(buf[size:])
 		} else if n, err = r.Read(make([]byte, 1)); n > 0 {
 			return 0, io.ErrShortBuffer
 		}
+		size += n
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil

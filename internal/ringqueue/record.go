@@ -56,7 +56,9 @@ func (e *Entry) prefaceLen() int {
 	return noteOffset + len(e.Note)
 }
 
-func (e *Entry) size() uint64 { return recordSize(uint64(len(e.Key) + e.prefaceLen() + len(e.Payload))) }
+func (e *Entry) size() uint64 {
+	return recordSize(uint64(len(e.Key) + e.prefaceLen() + len(e.Payload)))
+}
 
 // Record refers to a published record. It may be read from any goroutine until it is released.
 type Record struct {

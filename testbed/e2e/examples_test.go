@@ -33,6 +33,16 @@ func (r *rig) runExample(file, first, second string, others settings) {
 	r.start()
 }
 
+func TestRelayExample(t *testing.T) {
+	parallel(t)
+	r := newRig(t, setup{extra: settings{"extensions::carrier_relay::protocols::http::endpoint": "127.0.0.1:0"}})
+	r.collector.Flags, r.collector.Signals = []string{"--config", "../../examples/relay.yaml"}, []telemetry.Signal{}
+	r.up()
+	r.start()
+	r.send(load.Sender{}, r.mixed(100).Items(300))
+	r.finish()
+}
+
 func TestTwoBackendsExample(t *testing.T) {
 	parallel(t)
 	r := newRig(t, setup{carrier: settings{"queue::ring_size": "256KiB", "queue::max_disk_size": "5MiB"}})

@@ -35,9 +35,9 @@ import (
 )
 
 const (
-	profiles     telemetry.Signal = "profiles"
-	profilesPath                  = "/v1development/profiles"
-	protobufType                  = "application/x-protobuf"
+	profiles     = telemetry.Signal("profiles")
+	profilesPath = "/v1development/profiles"
+	protobufType = "application/x-protobuf"
 )
 
 // probe is one request, which need not be valid. Its body is already in its encoding.

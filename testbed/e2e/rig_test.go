@@ -118,10 +118,10 @@ func newRig(t *testing.T, s setup) *rig {
 		}
 	}
 	r.collector = newCollector(t, collector.Config{
-		Binary:   *binary,
-		Relay: throughRelay(t),
+		Binary:           *binary,
+		Relay:            throughRelay(t),
 		ReceiverSettings: server,
-		Exporter: "carrier",
+		Exporter:         "carrier",
 		ExporterSettings: settings{"queue::directory": strconv.Quote(r.queue)}.
 			With(quickRetries, collector.Client(r.backend).Under(string(r.backend.Protocol())), s.carrier),
 		Signals: s.signals,

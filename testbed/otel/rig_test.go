@@ -113,8 +113,8 @@ service:
 // rig is a test case with its backend and collector running.
 type rig struct {
 	*testbed.TestCase
-	t     *testing.T
-	agent *agent
+	t       *testing.T
+	agent   *agent
 	address string // at which the collector listens
 }
 
