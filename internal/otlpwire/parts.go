@@ -30,7 +30,7 @@ func Parts(s Signal, payload []byte) ([]Part, error) {
 		if items == 0 {
 			return nil, err
 		}
-		return []Part{{End: len(payload), Items: items, Source: source{}.hash()}}, nil
+		return []Part{{End: len(payload), Items: items, Source: sourceOf(nil)}}, nil
 	}
 	var parts []Part
 	request, start := requests[s], 0
@@ -42,12 +42,12 @@ func Parts(s Signal, payload []byte) ([]Part, error) {
 		if end += len(f.raw); !f.child {
 			continue
 		}
-		items, from, err := request.below.scanEntry(f.body())
+		items, err := request.below.count(f.body())
 		if err != nil {
 			return nil, malformedRequest(s, err)
 		}
 		if items > 0 {
-			parts, start = append(parts, Part{start, end, items, from.hash()}), end
+			parts, start = append(parts, Part{start, end, items, sourceOf(f.body())}), end
 		}
 	}
 	if len(parts) > 0 {
@@ -58,33 +58,11 @@ func Parts(s Signal, payload []byte) ([]Part, error) {
 
 // The fields that lead from an entry to its resource's attributes. They are the same in every signal.
 const (
-	entryResource      protowire.Number = 1
-	resourceAttributes protowire.Number = 1
-	attributeKey       protowire.Number = 1
-	attributeValue     protowire.Number = 2
+	entryResource      = 1
+	resourceAttributes = 1
+	attributeKey       = 1
+	attributeValue     = 2
 )
-
-// scanEntry counts the items of a request's entry, and finds their source.
-func (l *level) scanEntry(entry []byte) (items int, from source, err error) {
-	for len(entry) > 0 {
-		f, err := l.firstField(entry)
-		if err != nil {
-			return 0, source{}, err
-		}
-		if f.child {
-			n, err := l.below.count(f.body())
-			if err != nil {
-				return 0, source{}, err
-			}
-			items += n
-		} else if f.number == entryResource {
-			_, resource, _ := nextField(f.raw)
-			from.addResource(resource)
-		}
-		entry = entry[len(f.raw):]
-	}
-	return items, from, nil
-}
 
 var sourceSeed = maphash.MakeSeed()
 
@@ -94,7 +72,15 @@ type source struct {
 	hasInstance  bool
 }
 
-func (s source) hash() uint64 {
+// sourceOf returns the Source of a request's entry.
+func sourceOf(entry []byte) uint64 {
+	var s source
+	for len(entry) > 0 {
+		number, body, rest := nextField(entry)
+		if entry = rest; number == entryResource {
+			s.addResource(body)
+		}
+	}
 	if s.hasInstance {
 		return max(s.service, 1)
 	}
@@ -139,15 +125,15 @@ func (s *source) addAttribute(attribute []byte) {
 }
 
 // unparsable is no field's number.
-const unparsable protowire.Number = 0
+const unparsable = 0
 
 // nextField takes the first field off msg, which is not empty. Only a length-delimited field has
 // a body. If msg does not start with a field, the number is unparsable and the body is all of msg.
-func nextField(msg []byte) (number protowire.Number, body, rest []byte) {
+func nextField(msg []byte) (number int, body, rest []byte) {
 	if size := usualSize(msg); size > 0 && size <= len(msg) && protowire.Type(msg[0]&7) == protowire.BytesType {
-		return protowire.Number(msg[0] >> 3), msg[2:size], msg[size:]
+		return int(msg[0] >> 3), msg[2:size], msg[size:]
 	}
-	number, wireType, size := protowire.ConsumeField(msg)
+	n, wireType, size := protowire.ConsumeField(msg)
 	if size < 0 {
 		return unparsable, msg, nil
 	}
@@ -155,5 +141,5 @@ func nextField(msg []byte) (number protowire.Number, body, rest []byte) {
 		_, _, tagSize := protowire.ConsumeTag(msg)
 		body, _ = protowire.ConsumeBytes(msg[tagSize:])
 	}
-	return number, body, msg[size:]
+	return int(n), body, msg[size:]
 }
