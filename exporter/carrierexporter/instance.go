@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/intake"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
@@ -28,6 +29,7 @@ type instance struct {
 }
 
 func (in *instance) Start(ctx context.Context, host component.Host) error {
+	intake.Offer(host, in.carrier.set.ID, in.signal, in.put)
 	return in.carrier.start(ctx, in, host)
 }
 
@@ -61,5 +63,8 @@ func (in *instance) put(ctx context.Context, req otlpwire.Request) error {
 	if e == nil {
 		return errNotRunning
 	}
+	in.carrier.warnOfMissingMetadata(ctx)
+	ctx, release := in.carrier.patience.Extend(ctx)
+	defer release()
 	return e.Put(ctx, req)
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -92,7 +93,7 @@ func (c *Collector) spawn() error {
 		return err
 	}
 	defer log.Close()
-	p := &process{cmd: command(c.Binary, "--config", c.ConfigFile()), exited: make(chan struct{})}
+	p := &process{cmd: command(c.Binary, append(slices.Clip(c.Flags), "--config", c.ConfigFile())...), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	DieWithParent(p.cmd)
 	if err := p.cmd.Start(); err != nil {
@@ -176,7 +177,7 @@ func (c *Collector) signal(signal syscall.Signal) error {
 	}
 	// The Collector says that it is ready before it handles signals, and until then any would kill it.
 	deadline := time.Now().Add(patience)
-	for signal != syscall.SIGKILL && c.Running() && !handlesSignals(c.process.cmd.Process.Pid) {
+	for signal != syscall.SIGKILL && c.Running() && !HandlesSignals(c.process.cmd.Process.Pid) {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("the collector does not handle signals after %v", patience)
 		}
