@@ -1,6 +1,6 @@
 # Tails log files. While the queue is full, reading pauses and the lines wait in their files.
 # Start the collector with --feature-gates=stanza.synchronousLogEmitter. Without it, file_log
-# checkpoints lines before it hands them on, and a kill loses those, whatever the exporter.
+# checkpoints lines before it hands them on, and a kill, or a stop while the queue is full, loses those.
 receivers:
   file_log:
     include: [/var/log/app/*.log]
