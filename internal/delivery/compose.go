@@ -57,17 +57,22 @@ func (h *holds[B]) blocks(p Piece[B]) bool {
 		h.oldest != 0 && h.order != FreshFirst && p.Newest-h.oldest > int64(longestSpan)
 }
 
+// keepsItsPlace reports whether later data must wait for a request, where order matters.
+func (w *Window[B]) keepsItsPlace(r *Request[B]) bool {
+	return r.state != refused && (r.state != waiting || !w.sources[r.Pieces[0].Source].deferred)
+}
+
 // choose returns the oldest request that may be sent again, or else one of fresh data.
 func (w *Window[B]) choose(now time.Time, usable func(B) bool) (_ *Request[B], hungry bool) {
 	held, troubled, delayed := holds[B]{order: w.set.Order}, false, 0
 	for _, r := range w.tried {
-		if r.state == refused {
-			continue
-		}
 		// The halves of one client's request go one after the other, so that its search can be cut short.
 		due := (r.state == ready || r.state == waiting) && !now.Before(r.notBefore) && (r.search == nil || !r.search.busy)
 		if due && !slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return held.blocks(p) || !usable(p.Batch) }) {
 			return r, false
+		}
+		if !w.keepsItsPlace(r) {
+			continue
 		}
 		for _, p := range r.Pieces {
 			if held.add(p); r.state != waiting {

@@ -16,11 +16,12 @@ const (
 	// A source is suspect after this many failures in a row, and its requests are not searched.
 	mostStrikes = 16
 	mostSources = 1 << 14 // that are remembered
-	// The budget gains a share of the bytes of first attempts, up to some batches' worth.
+	// The budget gains a share of the bytes of first attempts, up to some batches' or client requests' worth.
 	// A repeat costs at least a share of a batch, or its whole client request, because it also takes a round trip.
-	budgetShare, budgetBatches = 4, 4
-	lateAfter                  = time.Second
-	leastCostShare             = 64
+	budgetShare                  = 4
+	budgetBatches, budgetRecords = 4, 128
+	lateAfter                    = time.Second
+	leastCostShare               = 64
 	// memory is how long bad data keeps the budget in force, and sources suspect.
 	memory = 5 * time.Minute
 	// Data with a retryable error is deferred after patience, or where it holds nothing back, after shortPatience.
@@ -51,6 +52,7 @@ type search struct {
 type blame struct {
 	badUntil time.Time // until then, the budget is in force
 	spent    int       // of the budget
+	repeats  int       // that cost nothing, because repeats have been passing
 	sources  map[uint64]source
 }
 
@@ -98,7 +100,7 @@ func (w *Window[B]) Finish(r *Request[B], out reply.Outcome, took time.Duration,
 		w.noteFailure(r, out, now)
 	default:
 		if out.Verdict.Refusal() && !w.down { // the backend is not short of capacity
-			w.concurrency.pass(r.inFlight, took, w.set)
+			w.pace(r, took)
 		}
 		if !w.ownFault(r, out.Verdict, now) {
 			w.noteFailure(r, out, now)
@@ -120,7 +122,10 @@ func (w *Window[B]) pass(r *Request[B], took time.Duration, now time.Time) {
 			w.limit.shrink(2*r.size(), true, now)
 		}
 		w.limit.pass(r.size(), !r.half, now)
-		w.concurrency.pass(r.inFlight, took, w.set)
+		w.pace(r, took)
+		if r.failures == 1 && !r.half {
+			w.repeats = min(w.repeats+budgetShare, budgetRecords)
+		}
 		if r.Pieces[0].Vouched {
 			w.vouchedAgainst = reply.Delivered // the run of bad data has ended
 		}
@@ -194,8 +199,10 @@ func (w *Window[B]) Review(now time.Time, canDefer bool) (leaving []*Request[B])
 		case r.state == waiting || !known && w.passed <= r.search.tick:
 			continue
 		case w.badUntil.IsZero() && !known && !r.retested:
-			// The first sign of bad data may have been a short outage.
-			r.state, r.retested, r.started, r.notBefore = ready, true, w.tick, time.Time{}
+			// The first sign of bad data may have been a short outage. One more refusal settles that.
+			if !slices.ContainsFunc(w.tried, func(other *Request[B]) bool { return other.retested }) {
+				r.state, r.retested, r.started, r.notBefore = ready, true, w.tick, time.Time{}
+			}
 			continue
 		}
 		if w.badUntil.IsZero() {
@@ -223,6 +230,9 @@ func (w *Window[B]) judge(i int, now time.Time) {
 		w.note(first.Source, source{max(s.strikes+1, r.failures), s.deferred})
 	}
 	switch {
+	case !merged && r.failures == 1 && !tooLarge && w.repeats > 0 && !w.suspect(first.Source):
+		r.state, w.repeats, w.spent = ready, w.repeats-1, w.spent-r.size()
+		return
 	case !merged && (r.retested || w.exhausted(r) || !divisible && (tooLarge || r.failures >= mostFailures)):
 		w.rest(r, now)
 		return
@@ -246,7 +256,7 @@ func (w *Window[B]) halve(i int) {
 
 // exhausted reports whether the search of a client's request must end.
 func (w *Window[B]) exhausted(r *Request[B]) bool {
-	outOfBudget := !w.badUntil.IsZero() && w.spent >= budgetBatches*w.set.BatchSize && r.Outcome.Verdict != reply.TooLarge
+	outOfBudget := !w.badUntil.IsZero() && w.spent >= min(budgetBatches*w.set.BatchSize, budgetRecords*r.search.size) && r.Outcome.Verdict != reply.TooLarge
 	return !w.set.Thorough && (outOfBudget || w.suspect(r.Pieces[0].Source))
 }
 

@@ -32,6 +32,7 @@ type outage struct {
 	since       time.Time // of the first failure
 	last        reply.Outcome
 	alike       int // failures in a row of the last one's kind
+	overtakeAt  time.Time
 	alikeSince  time.Time
 	down        bool
 	pausedUntil time.Time
@@ -77,7 +78,7 @@ func (w *Window[B]) noteFailure(r *Request[B], out reply.Outcome, now time.Time)
 		if w.down && out.Verdict.Refusal() { // the backend is up again, whatever it says
 			w.down, w.streak, w.pauses = false, 0, w.newBackOff()
 		}
-		w.alike, w.alikeSince, w.round, w.sawAll = 0, now, 0, false
+		w.alike, w.alikeSince, w.overtakeAt, w.round, w.sawAll = 0, now, now.Add(patience), 0, false
 	}
 	w.last, w.alike = out, w.alike+1
 	switch verdict := out.Verdict; {
@@ -129,6 +130,9 @@ func (w *Window[B]) endRound(now time.Time) {
 	if w.sawAll && w.lone() {
 		wait = min(wait, loneBackoff)
 	}
+	if !now.Before(w.overtakeAt) {
+		w.overtakeAt = now.Add(now.Sub(w.alikeSince))
+	}
 	w.pause(now.Add(max(wait, w.last.RetryAfter)))
 	w.streak, w.scouts, w.round, w.limit = 0, 0, w.round+1, w.goodLimit
 	for _, r := range w.tried {
@@ -163,11 +167,13 @@ func (w *Window[B]) wantsWitness(now time.Time, idle bool) bool {
 	return false
 }
 
-// mayOvertake reports whether a scout may break the lane's order. Random errors must never get that far,
-// and a retryable error is usually an outage, so it must last for a while first.
+// mayOvertake reports whether a scout may break the lane's order. Random errors must never get that far. A retryable
+// error is nearly always an outage, which could end just before the scout: so that is risked ever more seldom.
 func (w *Window[B]) mayOvertake(now time.Time) bool {
-	return w.last.Verdict.Refusal() && w.alike >= mostFailures || w.alike > 0 && now.Sub(w.alikeSince) >= patience ||
-		slices.ContainsFunc(w.tried, func(r *Request[B]) bool { return r.state == refused || r.state == waiting && w.overdue(r, now) })
+	return w.last.Verdict.Refusal() && w.alike >= mostFailures || w.alike > 0 && !now.Before(w.overtakeAt) ||
+		slices.ContainsFunc(w.tried, func(r *Request[B]) bool {
+			return r.state == refused || r.state == waiting && !w.down && w.overdue(r, now)
+		})
 }
 
 // reach returns how many scouts follow the first in this round. Refusals may come from a long run of bad data,
@@ -193,6 +199,9 @@ func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
 		w.scouts++
 	}
 	if reach := w.reach(now); w.scouts <= reach {
+		if overtake && w.set.Order.Ordered() && w.sending > 0 {
+			return nil // it might fly beside its source's request
+		}
 		switch r := w.scoutAt(w.cursor, overtake, 0, supply.Usable); {
 		case r != nil:
 			return r
@@ -233,7 +242,7 @@ func (w *Window[B]) scoutAt(place int, overtake bool, item int, usable func(B) b
 				}
 				lastResort = cmp.Or(lastResort, scout)
 			}
-			if r.state != refused {
+			if w.keepsItsPlace(r) {
 				held.add(p)
 			}
 		}

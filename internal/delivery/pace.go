@@ -22,13 +22,16 @@ func nextInterval(b *backoff.ExponentialBackOff) time.Duration {
 // it back there. It then grows quickly to half of where it failed, and slowly from there.
 type concurrency struct{ limit, threshold, passes int }
 
-// pass also keeps the requests so few that, if they share a thin link, each ends well within the timeout.
-func (c *concurrency) pass(inFlight int, took time.Duration, set Settings) {
+// pace lets the concurrency grow after a reply. If that was slow, the link may be thin, and
+// full requests are kept so few that they would share it and still end well within the timeout.
+func (w *Window[B]) pace(r *Request[B], took time.Duration) {
+	c := &w.concurrency
 	if c.passes++; c.limit < c.threshold || c.passes >= c.limit {
-		c.limit, c.passes = min(c.limit+1, set.Senders), 0
+		c.limit, c.passes = min(c.limit+1, w.set.Senders), 0
 	}
-	if set.Timeout > 0 && took > 0 {
-		c.limit = max(min(c.limit, int(0.7*float64(inFlight)*float64(set.Timeout)/float64(took))), 1)
+	if timeout := w.set.Timeout; timeout > 0 && took > timeout/32 {
+		rate := float64(r.inFlight*r.size()) / took.Seconds()
+		c.limit = max(min(c.limit, int(0.7*rate*timeout.Seconds())/max(w.limit.size, r.size())), 1)
 	}
 }
 

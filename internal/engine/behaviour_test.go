@@ -37,10 +37,9 @@ type backendCase struct {
 	afterLoad func(*rig)
 	musts     []must
 
-	outage      bool          // data must wait for the backend, so it need not be as prompt as the stock exporter's
-	blocksOrder bool          // Strict must wait for data that never passes
-	until       time.Duration // how long after the load the figures are taken at the latest, if not the default
-	only        func(variant) bool
+	outage bool          // data must wait for the backend, so it need not be as prompt as the stock exporter's
+	until  time.Duration // how long after the load the figures are taken at the latest, if not the default
+	only   func(variant) bool
 }
 
 func (b backendCase) horizon() time.Duration { return cmp.Or(b.until, 30*time.Minute) }
@@ -193,10 +192,6 @@ func runCases(t *testing.T, cases ...backendCase) {
 				t.Logf("\ncarrier: %v, %d dead letters, %d queued\nstock:   %v", got.figures, got.totals.DeadLettered, got.queuedEnd, got.stock)
 
 				assert.Zero(t, got.turnedAway, "good items whose client got an error")
-				if b.blocksOrder && got.order == Strict {
-					staysQueued(got)
-					return
-				}
 				assert.GreaterOrEqual(t, got.arrived, got.stock.arrived, "good items, against the stock exporter's")
 				if !b.outage && got.paced() {
 					assert.GreaterOrEqual(t, got.prompt, got.stock.prompt*9/10, "prompt items, against the stock exporter's")
@@ -319,9 +314,9 @@ func TestBackendLimitsRequests(t *testing.T) {
 func TestBackendNeverHasRoomForOneStream(t *testing.T) {
 	musts := []must{allArrives, keepsUp, staysQueued}
 	runCases(t,
-		backendCase{name: "503 for a source", bad: ofOddSource, rule: refusesWhole(status503), musts: musts, blocksOrder: true},
-		backendCase{name: "429 for a source, storing the rest", bad: ofOddSource, rule: storesTheGood(status429), musts: musts, blocksOrder: true},
-		backendCase{name: "503 for an item, storing the rest", bad: oneItem, rule: storesTheGood(status503), musts: musts, blocksOrder: true})
+		backendCase{name: "503 for a source", bad: ofOddSource, rule: refusesWhole(status503), musts: musts},
+		backendCase{name: "429 for a source, storing the rest", bad: ofOddSource, rule: storesTheGood(status429), musts: musts},
+		backendCase{name: "503 for an item, storing the rest", bad: oneItem, rule: storesTheGood(status503), musts: musts})
 }
 
 func TestBackendFailsAtRandom(t *testing.T) {
