@@ -10,7 +10,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
-// Destination is a backend. It makes one attempt per Send and never retries.
+// Destination is a backend. It leaves retries to its caller, unless a reply may be about another request.
 type Destination interface {
 	component.Component
 	// Compression says how Send wants a body compressed, and how it is best stored.

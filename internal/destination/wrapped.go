@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
@@ -47,6 +48,7 @@ type wrappedDestination struct {
 	secrets  secrets
 	skipped  *skippedLines
 
+	calls     [len(otlpwire.Signals)]sync.RWMutex // read-locked by each call, and locked by one that must go alone
 	abandoned atomic.Int32
 }
 
@@ -145,17 +147,29 @@ func (d *wrappedDestination) Send(ctx context.Context, req Request) reply.Outcom
 	if d.abandoned.Load() >= maxAbandoned {
 		return refusal(reply.Unreachable, errors.New("earlier exports are still hanging"))
 	}
-	export, err := launched.exporters[req.Signal].prepare(req.Body)
-	if err != nil {
-		return refusal(reply.Invalid, fmt.Errorf("cannot decode the batch: %w", err))
+	ctx, known := withClientInfo(ctx, req.Metadata), d.config.known()
+	export := func(turn sync.Locker) error {
+		call, err := launched.exporters[req.Signal].prepare(req.Body)
+		if err != nil {
+			return fmt.Errorf("%w: %w", errUndecodable, err)
+		}
+		turn.Lock()
+		defer turn.Unlock()
+		return d.call(ctx, call)
 	}
-	if err = d.call(withClientInfo(ctx, req.Metadata), export); err == nil {
+	err := export(d.calls[req.Signal].RLocker())
+	if err != nil && known.sharedFault != nil && known.sharedFault(err) {
+		err = export(&d.calls[req.Signal])
+	}
+	if err == nil {
 		return reply.Outcome{}
 	}
-	outcome := refusal(exporterVerdict(err, d.config.known().backendFault), err)
+	outcome := refusal(exporterVerdict(err, known.backendFault), err)
 	outcome.RetryAfter = throttleDelay(err)
 	return outcome
 }
+
+var errUndecodable = errors.New("cannot decode the batch")
 
 // call runs export, and returns even if that panics or outlives ctx.
 func (d *wrappedDestination) call(ctx context.Context, export func(context.Context) error) error {
@@ -187,6 +201,8 @@ func exporterVerdict(err error, backendFault *regexp.Regexp) reply.Verdict {
 	}
 	st := status.Convert(err)
 	switch verdict := grpcVerdict(st); {
+	case errors.Is(err, errUndecodable):
+		return reply.Invalid
 	case errors.Is(err, errPanic):
 		return reply.Failed
 	case verdict == reply.TooLarge:

@@ -3,6 +3,7 @@ package destination
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 
 	"go.opentelemetry.io/collector/confmap"
 
@@ -24,6 +25,8 @@ type knownExporter struct {
 	defaults map[string]any
 	// backendFault matches errors that the exporter calls permanent, although the data is not their cause.
 	backendFault *regexp.Regexp
+	// sharedFault reports whether another call in flight may have caused an error.
+	sharedFault func(error) bool
 }
 
 // knownExporters holds the types whose source has been read. docs/guarantees.md has the same table for users.
@@ -69,6 +72,7 @@ var knownExporters = map[string]knownExporter{
 				"0 or no value acknowledges before any broker has the data: remove the key to wait for all replicas"
 		},
 		backendFault: regexp.MustCompile(`[A-Z]_AUTH(ENTICATION|ORIZATION)_FAILED`),
+		sharedFault:  isKafkaBatchTooLarge,
 	},
 	"prometheus_remote_write": {
 		synchronous: true,
@@ -85,6 +89,20 @@ var knownExporters = map[string]knownExporter{
 var formerNames = map[string]string{"otlp": "otlp_grpc", "otlphttp": "otlp_http", "prometheusremotewrite": "prometheus_remote_write"}
 
 const kafkaAcks = "producer::required_acks"
+
+var kafkaRecordSize = regexp.MustCompile(`record size (\d+) exceeds max (\d+)`)
+
+// isKafkaBatchTooLarge reports a size error for a record within the exporter's own limit. That error is the
+// broker's, and is about a batch, into which the client packs the records of concurrent calls.
+func isKafkaBatchTooLarge(err error) bool {
+	match := kafkaRecordSize.FindStringSubmatch(clip(err.Error()))
+	if match == nil {
+		return false
+	}
+	size, _ := strconv.Atoi(match[1])
+	limit, _ := strconv.Atoi(match[2])
+	return size <= limit
+}
 
 var clickhouseNoWait = regexp.MustCompile(`(?i)\bwait_for_async_insert=(0|false)\b`)
 

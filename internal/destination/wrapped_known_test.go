@@ -1,13 +1,17 @@
 package destination
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer/consumererror"
+	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
@@ -89,6 +93,28 @@ func TestPermanentErrorsOfKnownExporters(t *testing.T) {
 	} {
 		err := consumererror.NewPermanent(errors.New(c.text))
 		assert.Equal(t, c.want, exporterVerdict(err, knownExporters[c.exporter].backendFault), c.text)
+	}
+}
+
+func TestKafkaSizeErrorOfTheBrokerIsConfirmed(t *testing.T) {
+	tooLarge := func(size int) error {
+		return consumererror.NewPermanent(fmt.Errorf("record size %d exceeds max 1000: MESSAGE_TOO_LARGE", size))
+	}
+	for _, c := range []struct {
+		replies []error
+		want    reply.Verdict
+	}{
+		{[]error{tooLarge(700), nil}, reply.Delivered},
+		{[]error{tooLarge(700), tooLarge(700)}, reply.TooLarge},
+		{[]error{tooLarge(1001)}, reply.TooLarge},
+	} {
+		d := startFake(t, testSettings(), nil, func(context.Context, ptrace.Traces) (err error) {
+			err, c.replies = c.replies[0], c.replies[1:]
+			return err
+		})
+		d.(*wrappedDestination).config.id = component.MustNewID("kafka")
+		assert.Equal(t, c.want, send(t, d, nil).Verdict)
+		assert.Empty(t, c.replies)
 	}
 }
 

@@ -87,3 +87,17 @@ func TestPrometheusRemoteWriteThroughThrottleAndExpiredToken(t *testing.T) {
 	assert.EqualValues(t, renewedAt-expiresAt, unauthorized.Load())
 	requireSame(t, underscored(sent), underscored(storedSamples(prometheus)))
 }
+
+func TestPrometheusRemoteWriteGetsPastRefusedSamples(t *testing.T) {
+	t.Parallel()
+	prometheus, r := newRemoteWrite(t, func(int64) int { return 0 })
+	now := time.Now()
+	writeSample(t, prometheus, now)
+	tooOld, sent := scrapes(t, items{}, now.Add(-2*time.Hour))[0], items{}
+	r.start()
+	r.send(telemetry.Once(append([]telemetry.Request{tooOld}, scrapes(t, sent, now.Add(-5*time.Minute))...)...))
+	r.drain()
+
+	assert.Equal(t, len(tooOld.IDs), r.metric("dead_lettered_items"))
+	requireSame(t, underscored(sent), underscored(storedSamples(prometheus)))
+}
