@@ -103,29 +103,30 @@ func (w *Window[B]) choose(now time.Time, usable func(B) bool) (_ *Request[B], h
 		}
 	}
 	if bySource {
-		free = fewSources(slices.Collect(free), w.limit.size)
+		few := fewSources(slices.Collect(free), w.limit.size)
+		return w.compose(slices.Values(few), len(few) < len(w.fresh)), !held.all
 	}
-	return w.compose(free), !held.all
+	return w.compose(free, false), !held.all
 }
 
-// fewSources yields the pieces of the first sources that have enough between them for a request.
+// fewSources returns the pieces of the first sources that have enough between them for a request.
 // A request that took the oldest pieces instead would hold nearly every source, and fly alone.
-func fewSources[B comparable](pieces []Piece[B], size int) iter.Seq[Piece[B]] {
+func fewSources[B comparable](pieces []Piece[B], size int) []Piece[B] {
 	sizes, chosen := map[uint64]int{}, map[uint64]bool{}
 	for _, p := range pieces {
 		sizes[p.Source] += p.Size
 	}
-	return slices.Values(slices.DeleteFunc(pieces, func(p Piece[B]) bool {
+	return slices.DeleteFunc(pieces, func(p Piece[B]) bool {
 		if !chosen[p.Source] && size > 0 {
 			chosen[p.Source], size = true, size-sizes[p.Source]
 		}
 		return !chosen[p.Source]
-	}))
+	})
 }
 
 // compose merges whole client requests up to the learned size. It cuts one only for a configured or
 // stated limit. The data of a suspect source travels alone.
-func (w *Window[B]) compose(free iter.Seq[Piece[B]]) *Request[B] {
+func (w *Window[B]) compose(free iter.Seq[Piece[B]], regrouped bool) *Request[B] {
 	var pieces []Piece[B]
 	var size, items, whole int // whole counts the pieces before the client request that is being added
 	mostItems, mostSize := cmp.Or(w.set.BatchItems, math.MaxInt), w.set.BatchSize
@@ -141,7 +142,7 @@ func (w *Window[B]) compose(free iter.Seq[Piece[B]]) *Request[B] {
 			first, last := pieces[0], pieces[len(pieces)-1]
 			if gap(last, p) == betweenRecords {
 				// A batch that goes by itself needs no compressing again.
-				full := p.Batch != last.Batch && first.Batch == last.Batch && size >= w.limit.size/2
+				full := !regrouped && p.Batch != last.Batch && first.Batch == last.Batch && size >= w.limit.size/2
 				if full || !w.set.Divisible || w.suspect(first.Source) {
 					break
 				}

@@ -32,7 +32,7 @@ func TestWhenASealedBatchSpills(t *testing.T) {
 		bytes   int
 		after   time.Duration
 	}{
-		"its lane is failing":                   {refuse(reply.Unreachable), Blocking, 16 * kib, 0},
+		"its lane is failing":                   {refuse(reply.Unreachable), Blocking, 48 * kib, 0},
 		"it has waited a second":                {hung, Blocking, 48 * kib, time.Second},
 		"the ring is half full":                 {hung, Blocking, 192 * kib, 500 * time.Millisecond},
 		"the same, and callers must never wait": {hung, Reject, 192 * kib, 100 * time.Millisecond},
