@@ -142,7 +142,7 @@ func (w *Window[B]) compose(free iter.Seq[Piece[B]], regrouped bool) *Request[B]
 			first, last := pieces[0], pieces[len(pieces)-1]
 			if gap(last, p) == betweenRecords {
 				// A batch that goes by itself needs no compressing again.
-				full := !regrouped && p.Batch != last.Batch && first.Batch == last.Batch && size >= w.limit.size/2
+				full := !regrouped && p.Batch != last.Batch && first.Batch == last.Batch && size >= w.limit.size*3/4
 				if full || !w.set.Divisible || w.suspect(first.Source) {
 					break
 				}

@@ -208,7 +208,7 @@ func TestConfiguredLimitsCutAClientsRequest(t *testing.T) {
 		b.add(10, 1)
 		b.add(2, 1)
 		b.run(time.Second, takes)
-		assert.Equal(t, map[string]string{"items": "0-3 4-7 8-11", "size": "0-3 4-7 8-9 10-11"}[name], strings.Join(b.trace, " "))
+		assert.Equal(t, "0-3 4-7 8-11", strings.Join(b.trace, " "), name)
 	}
 }
 
