@@ -19,7 +19,7 @@ func (e *loop) env(q *queue, h *handle) lane.Env {
 	return lane.Env{
 		Now: e.now, Phase: e.phase, DrainUntil: e.phaseEnds,
 		Senders: h.freeSenders(), Workers: workers - e.working, DiskWorker: e.free(q, diskWorker), ReplayTurn: e.free(q, replayTurn),
-		DiskStalled: e.diskStalled, Room: e.budget.Room(h.use.Disk), MemoryFull: e.memory > memoryLimit,
+		DiskStalled: e.diskStalled, Room: e.budget.Room(h.use.Disk), MemoryFull: e.memory > e.limits.memory,
 		InTheWay: q.inTheWay, Unmirrored: q.mirrors.lostAt,
 	}
 }
@@ -148,7 +148,9 @@ func (e *loop) move(q *queue, from *handle, r *lane.Request, batch logstore.Batc
 	tenant := queuedir.Tenant(r.Key)
 	to := e.laneIn(q, tenant.DeferredFolder())
 	to.Name(tenant)
-	to.Host(&lane.Guest{Batch: batch, Origin: lane.OtherLane, Done: func() { done(true) }}, e.now)
+	guest := &lane.Guest{Batch: batch, Origin: lane.OtherLane}
+	guest.Done = func() { done(guest.HandedBack == nil) }
+	to.Host(guest, e.now)
 	e.scheduler.touch(to)
 }
 

@@ -2,8 +2,10 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -31,6 +33,7 @@ type backend struct {
 	items        []item
 	arrivals     []int // ids, at their first delivery
 	deliveries   []delivered
+	firstFailure map[laneID]time.Time
 	behaviour    behaviour
 	requests     int
 	inFlight     map[otlpwire.Signal]int
@@ -141,7 +144,7 @@ func (l *link) Send(ctx context.Context, sent destination.Request) reply.Outcome
 		}
 	}
 	if l.inFlight == nil {
-		l.inFlight = map[otlpwire.Signal]int{}
+		l.inFlight, l.firstFailure = map[otlpwire.Signal]int{}, map[laneID]time.Time{}
 	}
 	l.requests++
 	l.inFlight[sent.Signal]++
@@ -169,6 +172,10 @@ func (l *link) Send(ctx context.Context, sent destination.Request) reply.Outcome
 		for _, id := range stored {
 			l.items[id].mayRepeat++
 		}
+		for _, id := range req.ids {
+			l.items[id].failed = true
+		}
+		l.firstFailure[req.lane] = cmp.Or(l.firstFailure[req.lane], time.Now())
 		return outcome
 	}
 	if stored == nil {
@@ -183,7 +190,7 @@ func (b *backend) take(ids []int) {
 	for _, id := range ids {
 		b.items[id].lastArrivedAt = time.Now()
 		if b.items[id].delivered++; b.items[id].delivered == 1 {
-			b.items[id].arrivedAt = time.Now()
+			b.items[id].arrivedAt, b.items[id].scouted = time.Now(), len(ids) == 1
 			b.arrivals = append(b.arrivals, id)
 		}
 	}
@@ -240,19 +247,31 @@ func encode(signal otlpwire.Signal, items [][]byte) []byte {
 	return b
 }
 
+// appendPart appends a request of one part, and gives that part a resource.
+func appendPart(payload []byte, source int, request []byte) []byte {
+	field := func(b, body []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(b, 1, protowire.BytesType), body)
+	}
+	part, _ := protowire.ConsumeBytes(request[1:])
+	resource := field(nil, field(nil, fmt.Append(nil, "key ", source)))
+	return field(payload, append(field(nil, resource), part...))
+}
+
 func decode(signal otlpwire.Signal, payload []byte) (ids []int) {
-	var walk func(b []byte, depth int)
-	walk = func(b []byte, depth int) {
-		if depth == 0 {
+	var walk func(b []byte, fields []protowire.Number)
+	walk = func(b []byte, fields []protowire.Number) {
+		if len(fields) == 0 {
 			ids = append(ids, int(binary.BigEndian.Uint64(b)))
 			return
 		}
 		for len(b) > 0 {
 			inner, n := protowire.ConsumeBytes(b[1:])
-			walk(inner, depth-1)
+			if protowire.Number(b[0]>>3) == fields[0] {
+				walk(inner, fields[1:])
+			}
 			b = b[1+n:]
 		}
 	}
-	walk(payload, len(nesting(signal)))
+	walk(payload, nesting(signal))
 	return ids
 }

@@ -28,7 +28,7 @@ type Engine struct {
 // Open recovers what the folder holds, and starts to deliver it.
 func Open(set Settings) (*Engine, error) {
 	e := &loop{
-		set: set, now: time.Now(), mail: newMailbox(), wake: make(chan struct{}, 1), released: make(chan error, 1),
+		set: set, limits: defaultLimits, now: time.Now(), mail: newMailbox(), wake: make(chan struct{}, 1), released: make(chan error, 1),
 		budget:       budget.Budget{Limit: set.MaxDiskSize, Sharing: set.sharing()},
 		checkpointer: checkpointer{lock: &queuedir.FolderLock{FS: set.FS, Folder: set.Directory}},
 		reporter:     newReporter(set.Logger, set.OnHealth),

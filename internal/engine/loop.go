@@ -14,9 +14,15 @@ const (
 	tickInterval = time.Second
 	// diskWorkers bounds the jobs, and so the threads and descriptors, that use lanes' logs.
 	diskWorkers = 16
-	// memoryLimit is about the most that lanes keep of bodies which no request needs yet.
-	memoryLimit = 48 << 20
 )
+
+// limits bounds what no setting does.
+type limits struct {
+	lanes  int   // that are live, of each signal
+	memory int64 // about the most that lanes keep of bodies which no request needs yet
+}
+
+var defaultLimits = limits{lanes: maxLanes, memory: 48 << 20}
 
 // workers bounds the jobs that compress or decompress.
 var workers = runtime.GOMAXPROCS(0)
@@ -24,6 +30,7 @@ var workers = runtime.GOMAXPROCS(0)
 // loop is the state that the loop's goroutine owns. It decides little: it tells lanes what they share, and acts on their plans.
 type loop struct {
 	set      Settings
+	limits   limits
 	codecs   codecs
 	mail     *mailbox
 	wake     chan struct{} // from the rings

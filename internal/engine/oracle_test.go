@@ -16,6 +16,8 @@ const (
 	moment = 50 * time.Millisecond
 	// repairTime is how long the engine may take to bring its files up to date once the disk works again.
 	repairTime = 3 * time.Second
+	// patience is how long retryable errors must last before they can break a lane's order.
+	patience = time.Minute
 	// mirroredBytes is the most that a signal has outside its log: the largest ring, one left by earlier settings, and an oversize item.
 	mirroredBytes = (32 + 32 + 40) * kib
 )
@@ -231,4 +233,10 @@ func (o *oracle) excuseSplitBatches(last Stats) (excused bool) {
 		}
 	}
 	return excused
+}
+
+// mayOvertake excuses a scout, and what passes deferred data, in a lane whose retryable errors began long enough before.
+func (o *oracle) mayOvertake(behind, ahead item) bool {
+	since, troubled := o.firstFailure[behind.lane]
+	return troubled && ahead.arrivedAt.Sub(since) >= patience && (ahead.scouted || behind.failed)
 }

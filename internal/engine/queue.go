@@ -199,7 +199,7 @@ func (e *loop) laneOf(q *queue, tenant queuedir.Tenant) *handle {
 }
 
 func (e *loop) openGate(q *queue, tenant queuedir.Tenant) *gate {
-	full := func() bool { return len(q.lanes)-q.retiring >= maxLanes && q.byFolder[tenant.Folder()] == nil }
+	full := func() bool { return len(q.lanes)-q.retiring >= e.limits.lanes && q.byFolder[tenant.Folder()] == nil }
 	if full() && !q.intake.noLanes.Load() {
 		e.expireLanes(q, time.Second)
 		e.retireLanes(q)
@@ -226,10 +226,27 @@ func (e *loop) expireLanes(q *queue, idle time.Duration) {
 			q.intake.gates.Delete(h.gate.tenant)
 		}
 		delete(q.byFolder, h.folder)
-		q.past.Add(h.Stats())
+		if heir := q.otherLane(h); heir != nil {
+			heir.Inherit(h.Lane)
+			heir.since = lane.Earlier(heir.since, h.since)
+		} else {
+			q.past.Add(h.Stats())
+		}
 		e.budget.Lanes--
 		return true
 	})
+}
+
+// otherLane returns the deferred lane of a tenant's own lane, or the other way round, or nil.
+func (q *queue) otherLane(h *handle) *handle {
+	tenant, known := h.Tenant()
+	switch {
+	case !known:
+		return nil
+	case h.folder == tenant.Folder():
+		return q.byFolder[tenant.DeferredFolder()]
+	}
+	return q.byFolder[tenant.Folder()]
 }
 
 // retireLanes makes way for new tenants: the data of the refused lanes that have been quiet longest becomes

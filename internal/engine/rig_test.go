@@ -51,6 +51,8 @@ type rig struct {
 	link *link
 	// destination, if set, takes the place of the backend and its ledger.
 	destination destination.Destination
+	sources     int // if set, a request has up to three parts, from so many resources
+	limits      limits
 	past        Totals // of the engines before this one
 	puts        sync.WaitGroup
 }
@@ -59,7 +61,10 @@ type rig struct {
 type item struct {
 	lane                     laneID
 	request                  int // the id of its first item
+	source                   int
 	size                     int
+	failed                   bool      // it has been in a request that failed
+	scouted                  bool      // it first arrived in a request of its own
 	ackedAt                  time.Time // zero unless acknowledged
 	nextID                   int       // of the first item that was put after the acknowledgement
 	arrivedAt, lastArrivedAt time.Time
@@ -79,7 +84,7 @@ func run(t *testing.T, test func(*rig), options ...func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		core, logs := observer.New(zap.InfoLevel)
-		r := &rig{T: t, backend: &backend{t: t}, fs: memfs.New(1), logs: logs}
+		r := &rig{T: t, backend: &backend{t: t}, fs: memfs.New(1), logs: logs, limits: defaultLimits}
 		r.set = Settings{
 			Signals: map[otlpwire.Signal]Order{otlpwire.Logs: OldestFirst},
 			Timeout: 30 * time.Second,
@@ -122,7 +127,13 @@ func (r *rig) tryOpen() (err error) {
 	if r.destination != nil {
 		r.set.Destination = r.destination
 	}
-	r.e, err = Open(r.set)
+	if r.e, err = Open(r.set); err == nil && r.limits != defaultLimits {
+		e := r.e.loop
+		e.mail.call(func() {
+			e.limits = r.limits
+			e.touchAll()
+		})
+	}
 	return err
 }
 
@@ -171,6 +182,10 @@ func (r *rig) putWith(ctx context.Context, e *Engine, lane laneID, items, size i
 	r.mu.Lock()
 	first, link := len(r.items), r.link
 	r.items = append(r.items, slices.Repeat([]item{{lane: lane, request: first, size: size}}, items)...)
+	partItems := (items + 2) / 3
+	for i := 0; i < items && r.sources > 0; i++ {
+		r.items[first+i].source = (first + i/partItems) % r.sources
+	}
 	r.mu.Unlock()
 
 	bodies := make([][]byte, items)
@@ -182,7 +197,13 @@ func (r *rig) putWith(ctx context.Context, e *Engine, lane laneID, items, size i
 		ctx = client.NewContext(ctx, client.Info{Metadata: metadata})
 	}
 	ctx = peer.NewContext(ctx, &peer.Peer{}) // a client on the network, which can try again
-	payload := encode(lane.signal, bodies)
+	var payload []byte
+	if r.sources == 0 {
+		payload = encode(lane.signal, bodies)
+	}
+	for i := 0; i < items && r.sources > 0; i += partItems {
+		payload = appendPart(payload, (first+i/partItems)%r.sources, encode(lane.signal, bodies[i:min(i+partItems, items)]))
+	}
 	err := e.Put(ctx, otlpwire.Request{Signal: lane.signal, Bytes: payload, Items: items})
 	clear(payload) // the engine must not have kept it
 
@@ -315,21 +336,37 @@ func (r *rig) requireAllArrive() {
 }
 
 // requireInOrder checks that no item first arrived behind one of its lane that was put after its acknowledgement,
-// or that followed it in the same request.
+// or that followed it in the same request. Under PerSource it compares only the items of one source.
 func (r *rig) requireInOrder() {
+	r.Helper()
+	r.requireInOrderUnless(func(_, _ item) bool { return false })
+}
+
+func (r *rig) requireInOrderUnless(excused func(behind, ahead item) bool) {
 	r.Helper()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	newest := map[laneID]int{}
+	type stream struct {
+		laneID
+		source int
+	}
+	arrived := map[stream][]int{} // in rising order
 	for _, id := range r.arrivals {
 		it := r.items[id]
 		if it.ackedAt.IsZero() {
 			continue
 		}
-		if ahead := newest[it.lane]; ahead >= it.nextID || ahead > id && r.items[ahead].request == it.request {
-			require.FailNow(r, "out of order", "item %d came after %d", id, ahead)
+		s := stream{laneID: it.lane}
+		if r.set.Signals[it.lane.signal] == PerSource {
+			s.source = it.source
 		}
-		newest[it.lane] = max(newest[it.lane], id)
+		place, _ := slices.BinarySearch(arrived[s], id)
+		for _, ahead := range arrived[s][place:] {
+			if (ahead >= it.nextID || r.items[ahead].request == it.request) && !excused(it, r.items[ahead]) {
+				require.FailNow(r, "out of order", "item %d came after %d: %+v, %+v", id, ahead, it, r.items[ahead])
+			}
+		}
+		arrived[s] = slices.Insert(arrived[s], place, id)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
@@ -52,6 +53,7 @@ type simulation struct {
 	diskFaults bool
 	fault      *diskFault // the latest
 	healDisk   func()     // nil while the disk is well
+	volumeFull bool
 
 	diskLimit int64 // the highest so far
 	steps     []string
@@ -71,7 +73,9 @@ func (s *simulation) setUp(r *rig) {
 	tenants := pick(s.random, []string{""}, []string{"", "a", "b"})
 	if len(tenants) > 1 {
 		withTenants(r)
+		r.limits.lanes = pick(s.random, 2, maxLanes, maxLanes, maxLanes)
 	}
+	r.sources, r.limits.memory = pick(s.random, 0, 3, 7), pick(s.random, 0, 16*kib, defaultLimits.memory, defaultLimits.memory)
 	for _, tenant := range tenants {
 		s.lanes = append(s.lanes, laneID{otlpwire.Metrics, tenant}, laneID{otlpwire.Logs, tenant})
 	}
@@ -112,8 +116,11 @@ func (s *simulation) run() {
 			s.Fatalf("the queue took %d bytes of disk, and may take %d", peak, s.diskLimit)
 		}
 	}
-	s.heal()
 	s.answer(nil)
+	if s.volumeFull {
+		s.awaitEmpty() // draining needs no free space
+	}
+	s.heal()
 	s.puts.Wait()
 	s.pass(s.set.BlockTimeout) // a batch can outlast its caller by this much
 	s.awaitEmpty()
@@ -144,6 +151,9 @@ func (s *simulation) putSome() {
 
 func (s *simulation) wait() {
 	d := pick(s.random, 0, time.Millisecond, 250*time.Millisecond, 1500*time.Millisecond, 8*time.Second)
+	if s.random.IntN(24) == 0 {
+		d = patience + 10*time.Second
+	}
 	s.note("wait %s", d)
 	s.pass(d)
 }
@@ -151,12 +161,13 @@ func (s *simulation) wait() {
 func (s *simulation) changeBackend() {
 	dice := rand.New(rand.NewPCG(s.random.Uint64(), 2)) // behaviours run under the backend's lock
 	either := func(b behaviour) behaviour { return only(func(request) bool { return dice.IntN(3) == 0 }, b) }
+	bad := func(req request) bool { return slices.ContainsFunc(req.ids, func(id int) bool { return id%97 == 0 }) }
 	choices := []behaviour{
+		only(s.stuckSource, down), only(bad, down), // never passes, and is never blamed, so it is deferred
 		nil, slow(300 * time.Millisecond), late(300 * time.Millisecond), either(late(time.Hour)), hung,
 		down, refuse(reply.Unreachable), either(down), only(in(pick(s.random, s.lanes...)), down),
 	}
 	if s.refusals {
-		bad := func(req request) bool { return slices.ContainsFunc(req.ids, func(id int) bool { return id%97 == 0 }) }
 		choices = append(choices,
 			refuse(reply.Invalid), only(bad, refuse(reply.Invalid)), only(bad, refuse(reply.Failed)),
 			only(larger(kib), refuse(reply.TooLarge)), either(refuse(reply.Failed)))
@@ -170,7 +181,7 @@ func (s *simulation) heal() {
 	if s.healDisk != nil {
 		s.note("heal")
 		s.healDisk()
-		s.healDisk = nil
+		s.healDisk, s.volumeFull = nil, false
 		s.fault.until = time.Now()
 		s.fs.SetHook(s.watchSpills)
 	}
@@ -204,6 +215,7 @@ func (s *simulation) changeDisk() {
 			return nil
 		}))
 	case 3:
+		s.volumeFull = true
 		fs.SetCapacity(fs.Footprint() + int64(s.random.IntN(32*kib)))
 	case 4:
 		s.healDisk = fs.Hang(pick(s.random, nil, []memfs.Kind{kind})...)
@@ -251,11 +263,12 @@ func (s *simulation) judge() {
 	s.requireRepeatsExcused()
 	dead, totals := s.deadLetters(), s.totals()
 
+	givesUp := s.refusals || s.limits.lanes < maxLanes // a failing lane may have to make way
 	var dropped int64
 	for reason, mayDrop := range map[DropReason]bool{
 		Overwritten: s.set.Policy == Overwrite,
 		Expired:     s.set.MaxAge > 0,
-		Refused:     s.refusals,
+		Refused:     givesUp,
 		Rejected:    false,
 		Shutdown:    s.set.Durability == Memory,
 	} {
@@ -264,7 +277,7 @@ func (s *simulation) judge() {
 	}
 	// Torn data counts as damage, but excuses no loss.
 	require.True(s, s.torn || totals.Dropped[Damaged] == 0, "%d items dropped as damaged", totals.Dropped[Damaged])
-	require.True(s, s.refusals || totals.DeadLettered == 0, "%d dead letters", totals.DeadLettered)
+	require.True(s, givesUp || totals.DeadLettered == 0, "%d dead letters", totals.DeadLettered)
 
 	confirmed := 0
 	for _, d := range s.deliveries {
@@ -278,7 +291,7 @@ func (s *simulation) judge() {
 	// A refusal lets later data pass, and a crash can bring back what was overwritten after later data has gone out.
 	if !s.refusals && (totals.Dropped[Overwritten] == 0 || !s.unclean) {
 		s.arrivals = slices.DeleteFunc(s.arrivals, func(id int) bool { return s.items[id].lane.signal != otlpwire.Metrics })
-		s.requireInOrder()
+		s.requireInOrderUnless(s.mayOvertake)
 	}
 	s.pass(3 * time.Second)
 	s.close()
@@ -295,12 +308,23 @@ func (s *simulation) requireRest() {
 	s.e.mail.call(func() {
 		for h := range e.lanes {
 			q := e.queueOf(h)
-			plan := h.Step(e.env(q, h))
-			if len(plan.Seal)+len(plan.Open)+len(plan.Send)+len(plan.Move)+len(plan.Release)+len(plan.Answer)+len(plan.Notices) > 0 || plan.Log != nil {
-				restless = append(restless, fmt.Sprintf("%s: %+v", h.signal, plan))
+			env := e.env(q, h)
+			// Nobody is woken when memory comes free: a lane reads ahead at its next step.
+			env.MemoryFull = env.MemoryFull || s.limits.memory < defaultLimits.memory
+			plan := h.Step(env)
+			work := []int{len(plan.Seal), len(plan.Open), len(plan.Send), len(plan.Move), len(plan.Release), len(plan.Answer), len(plan.Notices)}
+			if slices.Max(work) > 0 || plan.Log != nil {
+				restless = append(restless, fmt.Sprintf("%s: to seal, open, send, move, release, answer, notice: %v; log: %s", h.signal, work, describe(plan.Log)))
 			}
 			e.follow(q, h, &plan)
 		}
 	})
 	require.Empty(s, restless)
+}
+
+func describe(job *lane.LogJob) string {
+	if job == nil {
+		return "nothing"
+	}
+	return fmt.Sprintf("ack %d, load %d, read %v, sample %d, append %d", len(job.Ack), len(job.Load), job.Read, job.Sample, len(job.Append))
 }

@@ -49,7 +49,7 @@ type SignalStats struct {
 	Lanes   []LaneStats
 }
 
-// LaneStats describes one live tenant, with its deferred data. Its totals end when its idle lane expires.
+// LaneStats describes one live tenant, with its deferred data. Its totals end when its idle lanes have expired.
 type LaneStats struct {
 	lane.Stats
 	Tenant queuedir.Tenant

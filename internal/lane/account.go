@@ -99,6 +99,12 @@ type account struct {
 	usedAt time.Time
 }
 
+// Inherit takes over from the tenant's other lane, which has ended, so that the tenant's totals still add up.
+func (l *Lane) Inherit(other *Lane) {
+	l.Name(other.tenant)
+	l.account.add(other.account.Totals)
+}
+
 // enter counts items that the lane takes on.
 func (l *Lane) enter(origin Origin, items int64) {
 	switch l.account.usedAt = l.env.Now; origin {

@@ -118,6 +118,7 @@ type Guest struct {
 
 // Host puts a guest behind all that the lane holds.
 func (l *Lane) Host(g *Guest, now time.Time) {
+	l.retiring = ""
 	if last := l.filling(); last != nil {
 		last.stage = full
 	}
@@ -144,7 +145,7 @@ type SealJob struct {
 // seal has the full batches compressed. One that is still filling waits for a free sender (see
 // dispatch), unless its ring space is needed: the longer a slow link makes it wait, the larger it grows.
 func (l *Lane) seal() {
-	if b := l.filling(); b != nil && (l.inTheWay(b) || l.unmirrored(b)) {
+	if b := l.filling(); b != nil && (l.inTheWay(b) || l.unmirrored(b) || l.Retiring()) {
 		b.stage = full
 	}
 	for _, b := range l.held {

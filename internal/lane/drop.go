@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
 // Overwrite gives up the ring space of the oldest batch, which BlocksRing. It never waits for a sender, which has the body.
@@ -31,15 +32,18 @@ func (l *Lane) expiresAt(b *Batch) time.Time {
 	return b.newest.Add(l.rules.MaxAge)
 }
 
-// doom returns why a batch must be dropped, if it must.
+// doom returns why a batch must be dropped, if it must. A guest is handed back, so its reason is never counted.
 func (l *Lane) doom(b *Batch) (_ DropReason, doomed bool) {
 	switch {
 	case b.overwritten, b.entry != nil && b.entry.Segment() <= l.log.evictedThrough:
 		return Overwritten, true
 	case b.damage != "":
 		return Damaged, true
+	case b.deferred():
+		// The lane that it comes from would wait for ever on a full disk, which only that lane may be able to empty.
+		return Expired, !l.CanSpill()
 	case b.guest != nil:
-		return Expired, b.guest.Withdrawn
+		return Expired, b.guest.Withdrawn || l.turnsCallersAway()
 	}
 	return Expired, l.come(l.expiresAt(b))
 }
@@ -47,44 +51,48 @@ func (l *Lane) doom(b *Batch) (_ DropReason, doomed bool) {
 // come reports whether a time has come. Zero never does.
 func (l *Lane) come(t time.Time) bool { return !t.IsZero() && !t.After(l.env.Now) }
 
-func (l *Lane) dropDoomed() { l.discard(l.doom) }
+// turnsCallersAway reports whether callers that must not wait have nowhere to put their data. When a pause
+// has ended and nothing is in flight, a caller's data is needed to find out whether the backend is back.
+func (l *Lane) turnsCallersAway() bool {
+	t := l.Trouble()
+	return !l.rules.CallersWait && t.Paused && !l.CanSpill() && (t.Resumes.After(l.env.Now) || l.window.Sending() > 0)
+}
 
-// turnAwayCallers hands back the guests that neither the backend nor the log can take.
-func (l *Lane) turnAwayCallers() {
-	if !l.rules.CallersWait && l.window.Failing() && !l.CanSpill() {
-		l.discard(func(b *Batch) (DropReason, bool) { return Expired, b.guest != nil && b.guest.Origin == Client })
+// dropDoomed leaves an item that a job has until that job ends, so that the item is counted once, and rightly.
+func (l *Lane) dropDoomed() {
+	var doomed []*Batch
+	for b := range l.batches {
+		if _, ok := l.doom(b); ok && b.stage != sealing {
+			doomed = append(doomed, b)
+		}
+	}
+	for _, b := range doomed {
+		reason, _ := l.doom(b)
+		for _, r := range l.takeIdle(b) {
+			l.drop(b, r, reason, b.damage)
+		}
 	}
 }
 
-// discard drops the chosen batches. An item that a job has is left until that ends, so that it is counted once, and rightly.
-func (l *Lane) discard(choose func(*Batch) (DropReason, bool)) {
-	var chosen []*Batch
-	for _, batches := range [...][]*Batch{l.begun, l.held} {
-		for _, b := range batches {
-			if _, ok := choose(b); ok && b.stage != sealing {
-				chosen = append(chosen, b)
+// takeIdle returns the unsettled items of a batch that no job has, and takes them from wherever they wait.
+func (l *Lane) takeIdle(b *Batch) []otlpwire.Range {
+	if b.stage != begun {
+		return []otlpwire.Range{b.items()}
+	}
+	if b == l.log.sample && !b.sent {
+		l.log.sample = nil
+		return []otlpwire.Range{b.items()}
+	}
+	idle := l.window.Drop(b)
+	l.leaving = slices.DeleteFunc(l.leaving, func(r *Request) bool {
+		r.pieces = slices.DeleteFunc(r.pieces, func(p delivery.Piece[*Batch]) bool {
+			taken := !r.started && p.Batch == b
+			if taken {
+				idle = append(idle, p.Range)
 			}
-		}
-	}
-	for _, b := range chosen {
-		reason, _ := choose(b)
-		if b == l.log.sample && !b.sent {
-			l.putSampleBack() // it is dropped with the rest of its batch
-		} else if b.stage != begun {
-			l.drop(b, b.items(), reason, b.damage)
-		}
-		for _, r := range l.window.Drop(b) {
-			l.drop(b, r, reason, b.damage)
-		}
-		l.leaving = slices.DeleteFunc(l.leaving, func(r *Request) bool {
-			r.pieces = slices.DeleteFunc(r.pieces, func(p delivery.Piece[*Batch]) bool {
-				doomed := !r.started && p.Batch == b
-				if doomed {
-					l.drop(b, p.Range, reason, b.damage)
-				}
-				return doomed
-			})
-			return len(r.pieces) == 0
+			return taken
 		})
-	}
+		return len(r.pieces) == 0
+	})
+	return idle
 }

@@ -111,8 +111,9 @@ type Lane struct {
 	leaving []*Request
 	log     logView
 
-	reserved bool   // a sender is kept for the request that is being prepared
-	retiring string // why all its data is to become dead letters
+	reserved bool      // a sender is kept for the request that is being prepared
+	retiring string    // why all its data is to become dead letters
+	deferAt  time.Time // when to try again, after the deferred lane has handed data back
 	turns    turns
 	account  account
 
@@ -135,24 +136,52 @@ func (l *Lane) Name(tenant queuedir.Tenant) { l.tenant, l.named = tenant, true }
 // Tenant returns the lane's tenant, if it is known.
 func (l *Lane) Tenant() (_ queuedir.Tenant, known bool) { return l.tenant, l.named }
 
+func (l *Lane) owns(key string) bool { return l.named && key == string(l.tenant) }
+
 // Step does all that the lane can do now.
 func (l *Lane) Step(env Env) Plan {
 	l.env = env
 	l.steps++
+	before := l.outlook()
 
-	l.review()          // what the backend has refused leaves the window
-	l.dropDoomed()      // what has expired, was overwritten or is damaged is counted
-	l.beginHeld()       // sealed batches enter the window, unless a backlog is ahead of them
-	l.dispatch()        // requests go out, or their data is asked for
-	l.move()            // dead letters and deferred data go to their logs
-	l.seal()            // full batches are compressed
-	l.startLogJob()     // overdue batches are spilled, the backlog is read, and deliveries are saved
-	l.turnAwayCallers() // if their data has nowhere to go
-	l.unload()          // bodies that will not be needed soon are forgotten
+	l.review()      // what the backend has refused leaves the window
+	l.dropDoomed()  // what has expired, was overwritten, is damaged or has nowhere to go is dropped
+	l.beginHeld()   // sealed batches enter the window, unless a backlog is ahead of them
+	l.retire()      // all leaves the window, if the lane must make way
+	l.dispatch()    // requests go out, or their data is asked for
+	l.move()        // dead letters and deferred data go to their logs
+	l.seal()        // full batches are compressed
+	l.startLogJob() // overdue batches are spilled, the backlog is read, and deliveries are saved
+	l.unload()      // bodies that will not be needed soon are forgotten
 
 	plan := l.plan
-	plan.WakeAt, l.plan = l.wakeAt(), Plan{}
+	l.plan = Plan{}
+	plan.WakeAt = l.wakeAt()
+	if l.outlook() != before {
+		plan.WakeAt = env.Now
+	}
 	return plan
+}
+
+// outlook is what a later stage of a step can change, although the earlier stages go by it. Another step then follows at once.
+type outlook struct{ failing, canSpill, turnsCallersAway bool }
+
+func (l *Lane) outlook() outlook {
+	return outlook{l.window.Failing(), l.CanSpill(), l.turnsCallersAway()}
+}
+
+// batches yields each batch that the lane has in memory, once.
+func (l *Lane) batches(yield func(*Batch) bool) {
+	for _, b := range l.begun {
+		if !yield(b) {
+			return
+		}
+	}
+	for _, b := range l.held {
+		if b.stage != begun && !yield(b) {
+			return
+		}
+	}
 }
 
 // wakeAt returns the next time at which a step could decide otherwise than this one, or zero.
@@ -176,7 +205,7 @@ func (l *Lane) wakeAt() (at time.Time) {
 	if g := &l.log; g.job != nil {
 		consider(g.since.Add(DiskPatience))
 	}
-	for _, t := range [...]time.Time{l.log.readAt, l.log.writeAt, l.log.flushAt, l.log.lackingSince.Add(l.rules.RoomPatience)} {
+	for _, t := range [...]time.Time{l.deferAt, l.log.readAt, l.log.writeAt, l.log.flushAt, l.log.lackingSince.Add(l.rules.RoomPatience)} {
 		consider(t)
 	}
 	if l.rules.Order == delivery.FreshFirst && l.log.items() > 0 {

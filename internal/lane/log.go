@@ -202,7 +202,7 @@ func (l *Lane) takeStored(loaded Loaded, sample bool) {
 	if !l.named && (tenant.Folder() == l.folder || tenant.DeferredFolder() == l.folder) {
 		l.Name(tenant)
 	}
-	own := l.named && tenant == l.tenant
+	own := l.owns(loaded.Key)
 	if own {
 		loaded.Key = string(l.tenant) // one copy serves all
 	}

@@ -102,13 +102,27 @@ func (b *Batch) appendExcerpts(excerpts []Excerpt, pieces []delivery.Piece[*Batc
 
 // review takes over what the window has given up on.
 func (l *Lane) review() {
-	for _, r := range l.window.Review(l.env.Now, l.rules.Durable) {
-		l.leave(r.Pieces, r.Outcome.Verdict.Refusal(), r.Outcome.Reason)
+	// Deferring some of a source's data can end the patience with the rest.
+	for more := true; more; {
+		more = false
+		for _, r := range l.window.Review(l.env.Now, l.mayDefer()) {
+			l.leave(r.Pieces, r.Outcome.Verdict.Refusal(), r.Outcome.Reason)
+			more = true
+		}
 	}
-	for i := 0; l.retiring != "" && i < len(l.begun); i++ {
-		p := l.piece(l.begun[i])
+}
+
+func (l *Lane) mayDefer() bool { return l.rules.Durable && !l.deferAt.After(l.env.Now) }
+
+func (l *Lane) retire() {
+	if l.retiring == "" {
+		return
+	}
+	for _, b := range l.begun {
 		var pieces []delivery.Piece[*Batch]
-		for _, p.Range = range l.window.Drop(p.Batch) {
+		for _, r := range l.window.Drop(b) {
+			p := l.piece(b)
+			p.Range = r
 			pieces = append(pieces, p)
 		}
 		if len(pieces) > 0 {
@@ -131,7 +145,7 @@ func (l *Lane) move() {
 		switch {
 		case !l.rules.Durable:
 			l.Moved(r, false, l.env.Now)
-		case r.started || l.env.Phase == Stopping || !l.prepare(r, false):
+		case r.started || l.env.Phase == Stopping || !r.DeadLetter && !l.mayDefer() || !l.prepare(r, false):
 		case len(l.plan.Move) == 0 && !l.takeWorker():
 			return
 		default:
@@ -140,15 +154,25 @@ func (l *Lane) move() {
 	}
 }
 
-// Moved ends a move. If the other log could not take a dead letter, its items are lost.
+// Moved ends a move. If the other log could not take it, a dead letter is lost, and deferred data stays in this lane.
 func (l *Lane) Moved(r *Request, stored bool, now time.Time) {
 	l.env.Now = now
+	if !stored && !r.DeadLetter {
+		l.deferAt = now.Add(DiskRetry)
+		if !l.owns(r.Key) { // it must not enter the window, so it waits for another try
+			r.started = false
+			return
+		}
+	}
 	l.leaving = slices.DeleteFunc(l.leaving, func(other *Request) bool { return other == r })
 	for _, p := range r.pieces {
-		if stored {
+		switch {
+		case stored:
 			l.settle(p.Batch, p.Range, false)
-		} else {
+		case r.DeadLetter:
 			l.drop(p.Batch, p.Range, Refused, r.Note)
+		default:
+			l.window.Add(p)
 		}
 	}
 	if stored && r.DeadLetter {
