@@ -172,8 +172,8 @@ func (l *link) Send(ctx context.Context, sent destination.Request) reply.Outcome
 		for _, id := range stored {
 			l.items[id].mayRepeat++
 		}
-		for _, id := range req.ids {
-			l.items[id].failed = true
+		for i := 0; i < len(req.ids) && !outcome.Verdict.Refusal(); i++ {
+			l.items[req.ids[i]].failures++
 		}
 		l.firstFailure[req.lane] = cmp.Or(l.firstFailure[req.lane], time.Now())
 		return outcome

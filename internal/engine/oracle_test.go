@@ -168,7 +168,7 @@ func (o *oracle) afterPowerLoss(last Stats) {
 }
 
 // afterLossOfCache excuses "delivered data whose file had not yet been deleted": each copy of an item may
-// come back, from the mirror and from a segment. Under Crash it also excuses the loss of unsynced items,
+// come back, from the mirror, a segment and each deferral. Under Crash it also excuses the loss of unsynced items,
 // but of no more than the ring held: the log is synced before it has anything.
 func (o *oracle) afterLossOfCache(last Stats, unsynced func(item) bool) {
 	o.requireRepeatsExcused()
@@ -178,7 +178,7 @@ func (o *oracle) afterLossOfCache(last Stats, unsynced func(item) bool) {
 	}
 	for id := range o.items {
 		it := &o.items[id]
-		it.mayRepeat += it.delivered + copies
+		it.mayRepeat += it.delivered + copies + it.failures
 	}
 	if o.set.Durability == Crash {
 		for signal, s := range last.Signals {
@@ -238,5 +238,5 @@ func (o *oracle) excuseSplitBatches(last Stats) (excused bool) {
 // mayOvertake excuses a scout, and what passes deferred data, in a lane whose retryable errors began long enough before.
 func (o *oracle) mayOvertake(behind, ahead item) bool {
 	since, troubled := o.firstFailure[behind.lane]
-	return troubled && ahead.arrivedAt.Sub(since) >= patience && (ahead.scouted || behind.failed)
+	return troubled && ahead.arrivedAt.Sub(since) >= patience && (ahead.scouted || behind.failures > 0)
 }

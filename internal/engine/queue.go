@@ -155,7 +155,7 @@ func (q *queue) oldestInRing() (holder *handle) {
 }
 
 // gaugePressure marks the older half of a ring that is filling as in the way. Only then does it look at every lane.
-// The mark moves once all before it has left, or now and then, because each move has those lanes step.
+// The mark moves once all before it has left, or now and then, because each move has the lanes in the ring step.
 func (e *loop) gaugePressure(q *queue) {
 	var holder *handle
 	if q.ring.Fill() >= 0.5 || q.ring.Starved() {
@@ -166,7 +166,7 @@ func (e *loop) gaugePressure(q *queue) {
 	} else if oldest := holder.OldestInRing(); oldest.After(q.inTheWay) || e.now.Sub(q.gaugedAt) >= longestPoll {
 		q.inTheWay, q.gaugedAt = oldest.Add(e.now.Sub(oldest)/2), e.now
 		for _, h := range q.lanes {
-			if at := h.OldestInRing(); !at.IsZero() && !at.After(q.inTheWay) {
+			if h.RingBytes() > 0 {
 				e.scheduler.touch(h)
 			}
 		}

@@ -63,7 +63,7 @@ type item struct {
 	request                  int // the id of its first item
 	source                   int
 	size                     int
-	failed                   bool      // it has been in a request that failed
+	failures                 int       // requests with it that got a retryable error; each may have had it deferred
 	scouted                  bool      // it first arrived in a request of its own
 	ackedAt                  time.Time // zero unless acknowledged
 	nextID                   int       // of the first item that was put after the acknowledgement

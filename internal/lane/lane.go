@@ -154,16 +154,18 @@ func (l *Lane) Step(env Env) Plan {
 	l.startLogJob() // overdue batches are spilled, the backlog is read, and deliveries are saved
 	l.unload()      // bodies that will not be needed soon are forgotten
 
+	// A stage can change what an earlier one went by. The next step then follows at once.
+	again := l.review() || l.outlook() != before
 	plan := l.plan
 	l.plan = Plan{}
 	plan.WakeAt = l.wakeAt()
-	if l.outlook() != before {
+	if again {
 		plan.WakeAt = env.Now
 	}
 	return plan
 }
 
-// outlook is what a later stage of a step can change, although the earlier stages go by it. Another step then follows at once.
+// outlook is the ways that are open to the lane's data.
 type outlook struct{ failing, canSpill, turnsCallersAway bool }
 
 func (l *Lane) outlook() outlook {

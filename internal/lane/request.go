@@ -100,16 +100,13 @@ func (b *Batch) appendExcerpts(excerpts []Excerpt, pieces []delivery.Piece[*Batc
 	return excerpts
 }
 
-// review takes over what the window has given up on.
-func (l *Lane) review() {
-	// Deferring some of a source's data can end the patience with the rest.
-	for more := true; more; {
-		more = false
-		for _, r := range l.window.Review(l.env.Now, l.mayDefer()) {
-			l.leave(r.Pieces, r.Outcome.Verdict.Refusal(), r.Outcome.Reason)
-			more = true
-		}
+// review takes over what the window has given up on, and reports whether there was any.
+func (l *Lane) review() bool {
+	givenUp := l.window.Review(l.env.Now, l.mayDefer())
+	for _, r := range givenUp {
+		l.leave(r.Pieces, r.Outcome.Verdict.Refusal(), r.Outcome.Reason)
 	}
+	return len(givenUp) > 0
 }
 
 func (l *Lane) mayDefer() bool { return l.rules.Durable && !l.deferAt.After(l.env.Now) }
