@@ -66,6 +66,11 @@ func (w *Window[B]) keepsItsPlace(r *Request[B]) bool {
 func (w *Window[B]) choose(now time.Time, usable func(B) bool) (_ *Request[B], hungry bool) {
 	held, troubled, delayed := holds[B]{order: w.set.Order}, false, 0
 	for _, r := range w.tried {
+		for i := 0; r.state == sending && i < len(r.Pieces); i++ {
+			held.add(r.Pieces[i]) // also against earlier data that it has overtaken
+		}
+	}
+	for _, r := range w.tried {
 		// The halves of one client's request go one after the other, so that its search can be cut short.
 		due := (r.state == ready || r.state == waiting) && !now.Before(r.notBefore) && (r.search == nil || !r.search.busy)
 		if due && !slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return held.blocks(p) || !usable(p.Batch) }) {
@@ -75,7 +80,10 @@ func (w *Window[B]) choose(now time.Time, usable func(B) bool) (_ *Request[B], h
 			continue
 		}
 		for _, p := range r.Pieces {
-			if held.add(p); r.state != waiting {
+			if r.state != sending {
+				held.add(p)
+			}
+			if r.state != waiting {
 				held.oldest = min(cmp.Or(held.oldest, p.Oldest), p.Oldest)
 			}
 		}

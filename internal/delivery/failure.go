@@ -19,7 +19,7 @@ const (
 	// The budget gains a share of the bytes of first attempts, up to some batches' or client requests' worth.
 	// A repeat costs at least a share of a batch, or its whole client request, because it also takes a round trip.
 	budgetShare                  = 4
-	budgetBatches, budgetRecords = 4, 128
+	budgetBatches, budgetRecords = 4, 64
 	lateAfter                    = time.Second
 	leastCostShare               = 64
 	// memory is how long bad data keeps the budget in force, and sources suspect.
@@ -52,7 +52,7 @@ type search struct {
 type blame struct {
 	badUntil time.Time // until then, the budget is in force
 	spent    int       // of the budget
-	repeats  int       // that cost nothing, because repeats have been passing
+	credit   int       // in repeats; each first repeat that passes earns some
 	sources  map[uint64]source
 }
 
@@ -69,11 +69,6 @@ func (b *blame) earn(size int, waited time.Duration) {
 		size /= budgetShare
 	}
 	b.spent = max(b.spent-size/budgetShare, 0)
-}
-
-func (b *blame) spend(size, batchSize int, s *search) {
-	b.spent += max(size, min(s.size, batchSize/leastCostShare))
-	s.busy = true
 }
 
 func (b *blame) note(id uint64, s source) {
@@ -124,7 +119,7 @@ func (w *Window[B]) pass(r *Request[B], took time.Duration, now time.Time) {
 		w.limit.pass(r.size(), !r.half, now)
 		w.pace(r, took)
 		if r.failures == 1 && !r.half {
-			w.repeats = min(w.repeats+budgetShare, budgetRecords)
+			w.credit = min(w.credit+budgetShare, budgetRecords)
 		}
 		if r.Pieces[0].Vouched {
 			w.vouchedAgainst = reply.Delivered // the run of bad data has ended
@@ -175,7 +170,7 @@ func (w *Window[B]) overdue(r *Request[B], now time.Time) bool {
 // Outcome is a refusal is a dead letter. Any other is deferred: it stays queued, but out of the way.
 func (w *Window[B]) Review(now time.Time, canDefer bool) (leaving []*Request[B]) {
 	if !w.badUntil.IsZero() && now.After(w.badUntil) || len(w.tried) == 0 && w.badUntil.IsZero() {
-		w.blame = blame{}
+		w.blame = blame{credit: w.credit}
 	}
 	for i := 0; i < len(w.tried) && w.scout == nil; i++ {
 		r := w.tried[i]
@@ -205,9 +200,6 @@ func (w *Window[B]) Review(now time.Time, canDefer bool) (leaving []*Request[B])
 			}
 			continue
 		}
-		if w.badUntil.IsZero() {
-			w.spent = 0
-		}
 		if w.badUntil = now.Add(memory); !w.suspect(r.Pieces[0].Source) {
 			w.limit.hold(now)
 		}
@@ -225,14 +217,11 @@ func (w *Window[B]) judge(i int, now time.Time) {
 	if !merged && r.search == nil {
 		r.search, r.backoff = &search{began: now, tick: r.failedAt, size: r.size()}, w.newBackOff()
 	}
-	if !merged && !slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return p.Source != first.Source }) {
+	if !merged && r.oneSource() {
 		s := w.sources[first.Source]
 		w.note(first.Source, source{max(s.strikes+1, r.failures), s.deferred})
 	}
 	switch {
-	case !merged && r.failures == 1 && !tooLarge && w.repeats > 0 && !w.suspect(first.Source):
-		r.state, w.repeats, w.spent = ready, w.repeats-1, w.spent-r.size()
-		return
 	case !merged && (r.retested || w.exhausted(r) || !divisible && (tooLarge || r.failures >= mostFailures)):
 		w.rest(r, now)
 		return
@@ -254,10 +243,38 @@ func (w *Window[B]) halve(i int) {
 	w.tried = slices.Insert(w.tried, i+1, &second)
 }
 
-// exhausted reports whether the search of a client's request must end.
+func (r *Request[B]) oneSource() bool {
+	return !slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return p.Source != r.Pieces[0].Source })
+}
+
+// exhausted reports whether the search of a client's request must end. A suspect is always parted from other sources.
 func (w *Window[B]) exhausted(r *Request[B]) bool {
-	outOfBudget := !w.badUntil.IsZero() && w.spent >= min(budgetBatches*w.set.BatchSize, budgetRecords*r.search.size) && r.Outcome.Verdict != reply.TooLarge
-	return !w.set.Thorough && (outOfBudget || w.suspect(r.Pieces[0].Source))
+	switch {
+	case w.set.Thorough:
+		return false
+	case slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return w.suspect(p.Source) }):
+		return r.oneSource()
+	case w.alike > longStreak && !w.down:
+		return true // no search has found anything good
+	case r.Outcome.Verdict == reply.TooLarge || w.free(r):
+		return false
+	}
+	return w.spent >= min(budgetBatches*w.set.BatchSize, budgetRecords*r.search.size)
+}
+
+// free reports whether a repeat costs nothing: no bad data is known, or the backend has been failing at random.
+// Credit for the latter goes to first repeats before it goes to halves.
+func (w *Window[B]) free(r *Request[B]) bool {
+	bad := !w.badUntil.IsZero() || slices.ContainsFunc(w.tried, func(other *Request[B]) bool { return other.state == refused })
+	return !bad || w.credit > budgetRecords/4 || w.credit > 0 && r.failures == 1
+}
+
+func (w *Window[B]) spend(r *Request[B]) {
+	if r.search.busy = true; w.free(r) {
+		w.credit = max(w.credit-1, 0)
+	} else {
+		w.spent += max(r.size(), min(r.search.size, w.set.BatchSize/leastCostShare))
+	}
 }
 
 // rest ends a request's search.

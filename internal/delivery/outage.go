@@ -134,7 +134,7 @@ func (w *Window[B]) endRound(now time.Time) {
 		w.overtakeAt = now.Add(now.Sub(w.alikeSince))
 	}
 	w.pause(now.Add(max(wait, w.last.RetryAfter)))
-	w.streak, w.scouts, w.round, w.limit = 0, 0, w.round+1, w.goodLimit
+	w.streak, w.scouts, w.spent, w.round, w.limit = 0, 0, 0, w.round+1, w.goodLimit
 	for _, r := range w.tried {
 		if r.state != sending && r.state != waiting {
 			r.state = unsent

@@ -166,7 +166,7 @@ func (w *Window[B]) Drop(batch B) (dropped []otlpwire.Range) {
 	return dropped
 }
 
-// rewrite replaces each matching piece.
+// rewrite replaces each matching piece, oldest first.
 func (w *Window[B]) rewrite(match func(Piece[B]) bool, replace func(Piece[B]) []Piece[B], inFlightToo bool) {
 	apply := func(pieces []Piece[B]) []Piece[B] {
 		first := slices.IndexFunc(pieces, match)
@@ -183,13 +183,13 @@ func (w *Window[B]) rewrite(match func(Piece[B]) bool, replace func(Piece[B]) []
 		}
 		return out
 	}
-	w.fresh = apply(w.fresh)
 	w.tried = slices.DeleteFunc(w.tried, func(r *Request[B]) bool {
 		if r.state != sending || inFlightToo {
 			r.Pieces = apply(r.Pieces)
 		}
 		return len(r.Pieces) == 0
 	})
+	w.fresh = apply(w.fresh)
 }
 
 // Sending returns the number of attempts under way.
@@ -247,7 +247,7 @@ func (w *Window[B]) Begin(r *Request[B], now time.Time) {
 		w.tried = append(w.tried, r)
 		w.earn(r.size(), now.Sub(time.Unix(0, r.Pieces[0].Newest)))
 	case r.search != nil:
-		w.spend(r.size(), w.set.BatchSize, r.search)
+		w.spend(r)
 	}
 	w.tick++
 	w.sending++

@@ -39,11 +39,9 @@ func (l *Lane) prepare(r *Request, open bool) bool {
 	first := r.pieces[0].Batch
 	r.Key, r.Signal, r.Codec = first.meta.Key, uint8(l.rules.Signal), uint8(l.rules.Codec)
 	r.Items, r.WireSize, r.Excerpts, r.Oldest, r.Replay = 0, 0, nil, first.meta.Oldest, first.entry != nil
-	var batches []*Batch
+	used := map[*Batch]bool{}
 	for _, p := range r.pieces {
-		if len(batches) == 0 || batches[len(batches)-1] != p.Batch && !slices.Contains(batches, p.Batch) {
-			batches = append(batches, p.Batch)
-		}
+		used[p.Batch] = true
 		r.Items, r.Oldest, r.Newest = r.Items+p.Len(), min(r.Oldest, p.Oldest), max(r.Newest, p.Newest)
 		if l.rules.Codec == otlpwire.None {
 			r.WireSize += p.Size
@@ -51,6 +49,8 @@ func (l *Lane) prepare(r *Request, open bool) bool {
 			r.WireSize += p.Batch.share(len(p.Batch.body), p.Len())
 		}
 	}
+	// A request holds its batches in the order of their acceptance, whatever order its pieces have.
+	batches := slices.DeleteFunc(slices.Clone(l.begun), func(b *Batch) bool { return !used[b] })
 	asSealed := !open && len(batches) == 1 && r.Items == first.meta.Items && first.meta.Codec == r.Codec
 	ready := true
 	for _, b := range batches {
