@@ -159,11 +159,14 @@ func (w *Window[B]) vouched(r *Request[B], verdict reply.Verdict) bool {
 
 // overdue reports whether a request with a retryable error has held its place for long enough.
 func (w *Window[B]) overdue(r *Request[B], now time.Time) bool {
-	wait := shortPatience
+	return w.sources[r.Pieces[0].Source].deferred || now.Sub(r.search.began) >= w.patience()
+}
+
+func (w *Window[B]) patience() time.Duration {
 	if w.set.Order.Ordered() {
-		wait = patience
+		return patience
 	}
-	return w.sources[r.Pieces[0].Source].deferred || now.Sub(r.search.began) >= wait
+	return shortPatience
 }
 
 // Review judges the requests that have failed, and returns those that leave the window undelivered. One whose

@@ -101,6 +101,8 @@ func (r *Request[B]) size() (size int) {
 type Supply[B comparable] struct {
 	// Usable reports whether a batch may be sent now.
 	Usable func(B) bool
+	// Coming says that data is on its way into the window.
+	Coming bool
 	// More says that the lane has data beyond the window, and Sample is the item of it that was asked for.
 	More   bool
 	Sample *Piece[B]
@@ -200,12 +202,18 @@ func (w *Window[B]) Proven() bool { return w.passed > 0 && !w.Failing() }
 
 // WakeAt returns when time alone may next change what Next returns, or zero if it cannot.
 func (w *Window[B]) WakeAt(now time.Time) (at time.Time) {
-	if now.Before(w.pausedUntil) {
-		return w.pausedUntil
+	consider := func(t time.Time) {
+		if t.After(now) && (at.IsZero() || t.Before(at)) {
+			at = t
+		}
 	}
+	consider(w.pausedUntil)
 	for _, r := range w.tried {
-		if r.notBefore.After(now) && (at.IsZero() || r.notBefore.Before(at)) {
-			at = r.notBefore
+		if !now.Before(w.pausedUntil) {
+			consider(r.notBefore)
+		}
+		if r.state == waiting {
+			consider(r.search.began.Add(w.patience()))
 		}
 	}
 	return at
@@ -229,7 +237,7 @@ func (w *Window[B]) Next(now time.Time, supply Supply[B]) (r *Request[B], hungry
 		if w.sending >= w.concurrency.limit {
 			return nil, false
 		}
-		if r, hungry = w.choose(now, supply.Usable); !w.wantsWitness(now, r == nil && w.sending == 0) {
+		if r, hungry = w.choose(now, supply.Usable); !w.wantsWitness(now, r == nil && w.sending == 0 && !supply.Coming) {
 			return r, hungry
 		}
 		w.streak = longStreak

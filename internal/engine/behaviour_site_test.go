@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -62,6 +63,8 @@ type site struct {
 	t     *testing.T
 	bad   func(*site, int) bool // the items that the backend will never take
 	start time.Time
+
+	unanswered atomic.Int32 // requests that are stored, and whose reply is on its way
 
 	mu       sync.Mutex
 	rule     rule
@@ -230,6 +233,8 @@ func (s *site) serve(ctx context.Context, c *call) reply.Outcome {
 	}
 	if out.Verdict == reply.Delivered {
 		s.store(c.ids)
+		s.unanswered.Add(1)
+		defer s.unanswered.Add(-1)
 	}
 	if out.Verdict != reply.Unreachable {
 		s.carried, s.heavyCarried = s.carried+c.size, s.heavyCarried+c.heavySize

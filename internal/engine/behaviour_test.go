@@ -367,29 +367,25 @@ func TestBackendRefusesALongRunOfOldData(t *testing.T) {
 	})
 }
 
+// killAndOpen waits a little for a moment when the backend has stored a request and not yet said so.
 func killAndOpen(r *rig) {
-	r.pass(65 * time.Millisecond) // so that kills meet requests at other stages
+	for i := 0; i < 100 && r.destination.(*site).unanswered.Load() == 0; i++ {
+		r.pass(5 * time.Millisecond)
+	}
 	r.crash(r.fs.Kill)
 	r.open()
 }
 
 func TestBackendRefusesRepeatsAfterKills(t *testing.T) {
 	metRepeats := func(t trial) {
-		if t.paced() { // one request at a time seldom leaves one unsaved
-			assert.Positive(t, t.totals.DeadLettered+t.queuedEnd, "the kills repeated nothing")
-		}
+		assert.Positive(t, t.totals.DeadLettered+t.queuedEnd, "the kills repeated nothing")
 	}
 	runCases(t,
-		backendCase{name: "live", rule: refusesRepeats, interrupt: killAndOpen, musts: []must{allArrives, keepsOrder}},
+		backendCase{name: "live", rule: refusesRepeats, interrupt: killAndOpen, musts: []must{allArrives, keepsOrder, metRepeats}},
 		backendCase{
 			name: "during a replay", rule: firstOf(awayUntil(20*time.Second), refusesRepeats), outage: true,
-			interrupt: func(r *rig) {
-				for range 3 { // the later kills come while the backlog is being sent
-					killAndOpen(r)
-					r.pass(300 * time.Millisecond)
-				}
-			},
-			musts: []must{allArrives, keepsOrder, metRepeats},
+			interrupt: killAndOpen,
+			musts:     []must{allArrives, keepsOrder, metRepeats},
 		})
 }
 

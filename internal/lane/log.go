@@ -102,6 +102,14 @@ type LogResult struct {
 	ReadFailed, WriteFailed, FlushFailed bool
 }
 
+// toRead returns how much of the backlog to read. The window is topped up once a quarter of it is free.
+func (l *Lane) toRead() Tier {
+	if room, most := l.windowRoom(); l.log.unread > 0 && l.log.sample == nil && room.Items >= most.Items/4 && room.Bytes >= most.Bytes/4 {
+		return room
+	}
+	return Tier{}
+}
+
 // startLogJob asks for a job on the log, if none is running and there is anything to do.
 func (l *Lane) startLogJob() {
 	g := &l.log
@@ -121,9 +129,8 @@ func (l *Lane) startLogJob() {
 				job.Load, load = append(job.Load, *b.entry), append(load, b)
 			}
 		}
-		// The window is topped up once a quarter of it is free.
-		if room, most := l.windowRoom(); g.unread > 0 && g.sample == nil && room.Items >= most.Items/4 && room.Bytes >= most.Bytes/4 {
-			job.Read, job.WithBodies = room, l.Proven() && !l.env.MemoryFull
+		if job.Read = l.toRead(); job.Read != (Tier{}) {
+			job.WithBodies = l.Proven() && !l.env.MemoryFull
 		} else {
 			job.Sample = g.wantSample
 		}

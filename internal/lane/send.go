@@ -117,6 +117,7 @@ func (l *Lane) supply() delivery.Supply[*Batch] {
 		Usable: func(b *Batch) bool { return b.entry == nil || turn && (readable || b.body != nil) },
 		More:   l.log.sample != nil || l.log.unread > 0 && !l.log.sampledAll && readable,
 	}
+	supply.Coming = readable && l.toRead() != Tier{} || slices.ContainsFunc(l.held, func(b *Batch) bool { return b.stage != begun && l.mayBegin(b) })
 	if l.log.sample != nil {
 		supply.Sample = new(l.piece(l.log.sample))
 	}
