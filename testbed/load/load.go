@@ -116,9 +116,11 @@ func (r *run) next(ctx context.Context) (turn int, request telemetry.Request, ok
 	defer r.taking.Unlock()
 	if r.ItemsPerSecond > 0 {
 		due := r.start.Add(time.Duration(r.items) * time.Second / time.Duration(r.ItemsPerSecond))
-		select {
-		case <-time.After(time.Until(due)):
-		case <-ctx.Done():
+		if wait := time.Until(due); wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+			}
 		}
 	}
 	if ctx.Err() != nil {

@@ -25,7 +25,7 @@ func (o *options) runFaults(ctx context.Context, workloads []workload) ([]outcom
 	var (
 		trials sync.WaitGroup
 		// A trial takes a few percent of a core while its load runs, and next to nothing while it waits afterwards.
-		loading = make(chan struct{}, 12*runtime.GOMAXPROCS(0))
+		loading = make(chan struct{}, 12*runtime.NumCPU())
 		mu      sync.Mutex
 	)
 	all, failures := make([]outcome, len(workloads)), make([]error, len(workloads))
@@ -106,6 +106,9 @@ func (f *fault) cells(s sample) []string {
 	}
 	if g.turnedAway > 0 {
 		also = append(also, count(g.turnedAway)+" turned away")
+	}
+	if g.loadLag > keepingUp {
+		also = append(also, fmt.Sprintf("**the load ran %.0f s late**", g.loadLag.Seconds()))
 	}
 	return []string{
 		percent(g.share()), keepsUp, fmt.Sprintf("%.1f / %.1f", g.medianDelay.Seconds(), g.worstDelay.Seconds()),

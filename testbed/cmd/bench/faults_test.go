@@ -29,11 +29,11 @@ func TestItemsCarryTheirNumbers(t *testing.T) {
 func TestTally(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// Two sources send requests of two items in turn. Item 1 is bad, and the last request is turned away.
-		s := newStore(workload{sources: 2, perRequest: 2, fault: &fault{
+		s := newStore(workload{sources: 2, perRequest: 2, itemsPerSecond: 2, fault: &fault{
 			bad: func(_ *store, item int) bool { return item == 1 }, judge: refuseItems((*store).isBad, &backend.BadRequest),
 		}}, time.Minute, 8, 1)
 		sent := load.Receipt{Size: 100, Sent: time.Now()}
-		receipts := load.Receipts{sent, sent, sent, {Size: 100, Err: errors.New("full")}}
+		receipts := load.Receipts{sent, sent, sent, {Size: 100, Sent: time.Now(), Err: errors.New("full")}}
 
 		time.Sleep(time.Second)
 		require.Nil(t, s.take(call{items: []int{4, 5}, size: 100}))

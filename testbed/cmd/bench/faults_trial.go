@@ -24,6 +24,7 @@ type goodput struct {
 	writes                  float64       // of each stored item
 	deadLetters, queued     int           // items, at the end
 	reordered               int
+	loadLag                 time.Duration // the most that a client sent late, held up by the collector or by a busy machine
 	badCalls                int
 	lateBatch               int // items a request, in the last sixth of the load
 }
@@ -158,7 +159,10 @@ func (s *store) tally(receipts load.Receipts) goodput {
 			distinct++
 		}
 		n := s.workload.requestOf(item)
-		acknowledged := n < len(receipts) && receipts[n].Err == nil
+		if n >= len(receipts) {
+			break // the load was cut short
+		}
+		acknowledged := receipts[n].Err == nil
 		if acknowledged {
 			g.accepted++
 		}
@@ -180,6 +184,10 @@ func (s *store) tally(receipts load.Receipts) goodput {
 	}
 	if delays != nil {
 		g.medianDelay = load.Percentile(delays, 50)
+	}
+	for n, receipt := range receipts {
+		due := time.Duration(n*s.workload.perRequest) * time.Second / time.Duration(s.workload.itemsPerSecond)
+		g.loadLag = max(g.loadLag, receipt.Sent.Sub(s.began)-due)
 	}
 	g.bytes = float64(s.sentBytes) / float64(max(1, receipts.Acknowledged().Size()))
 	g.writes = float64(s.writes) / float64(max(1, distinct))
