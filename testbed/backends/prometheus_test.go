@@ -54,7 +54,8 @@ func scrapes(t *testing.T, sent items, start time.Time) []telemetry.Request {
 	return requests
 }
 
-// answers returns how many OTLP requests Prometheus has taken and refused since its start.
+// answers returns how many OTLP requests Prometheus has taken and refused since its start. While it starts it
+// answers 503, which is neither.
 func answers(prometheus *program) (taken, refused int) {
 	prometheus.t.Helper()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
@@ -65,7 +66,7 @@ func answers(prometheus *program) (taken, refused int) {
 		return int(collector.Scrape(families).Sum("prometheus_http_requests_total", labels...))
 	}
 	taken = count("code", "200")
-	return taken, count() - taken
+	return taken, count() - taken - count("code", "503")
 }
 
 func TestPrometheus(t *testing.T) {
@@ -164,13 +165,11 @@ func TestPrometheusBacklogPartlyTooOld(t *testing.T) {
 	assert.Len(t, missing, deadLetters, "each missing point is a dead letter")
 
 	oldestAllowed := strconv.FormatInt(now.Add(-time.Hour).UnixMilli(), 10)
-	bystanders := len(slices.DeleteFunc(slices.Clone(missing), func(sample string) bool { return sample < oldestAllowed }))
 	_, refused := answers(prometheus)
-	t.Logf("of %d points, %d were too old and %d more were lost with them; Prometheus refused %d requests",
-		len(sent), len(missing)-bystanders, bystanders, refused)
-	assert.Greater(t, len(missing), bystanders, "nothing was too old")
-	pointsIn64KiB := 64 << 10 * len(requests[0].IDs) / len(requests[0].Body)
-	assert.LessOrEqual(t, bystanders, pointsIn64KiB, "refused points take at most 64 KiB of their neighbours with them")
+	t.Logf("of %d points, %d are missing; Prometheus refused %d requests", len(sent), len(missing), refused)
+	assert.NotEmpty(t, missing, "nothing was too old")
+	bystanders := slices.DeleteFunc(missing, func(sample string) bool { return sample < oldestAllowed })
+	assert.Zero(t, len(bystanders), "points that were not too old are missing") //nolint:testifylint // Empty would print them all
 }
 
 // writeSample stands for Prometheus's other sources, which go on while Carrier cannot reach it.
