@@ -23,6 +23,9 @@ type exporters map[string]*confmap.Conf
 
 // loadExporters merges and expands configs as the collector does. It decodes no other component.
 func loadExporters(ctx context.Context, uris []string, logger *zap.Logger) (_ exporters, err error) {
+	if len(uris) == 0 {
+		return nil, nil
+	}
 	resolver, err := confmap.NewResolver(confmap.ResolverSettings{
 		URIs:              uris,
 		ProviderFactories: []confmap.ProviderFactory{fileprovider.NewFactory(), envprovider.NewFactory(), yamlprovider.NewFactory()},
@@ -57,30 +60,30 @@ func loadExporters(ctx context.Context, uris []string, logger *zap.Logger) (_ ex
 	return found, nil
 }
 
-// choose returns the id that was asked for, or else the folder's own, or else the only one.
-func (e exporters) choose(f folder, asked string) (string, error) {
-	ids := slices.Sorted(maps.Keys(e))
-	switch {
-	case asked != "" && e[asked] == nil:
-		return "", fmt.Errorf("--exporter is %q, but the config's carrier exporters are %s", asked, strings.Join(ids, ", "))
-	case asked != "":
-		return asked, nil
+// choose returns the exporter that was asked for, or else the folder's own, or else the only one.
+func (e exporters) choose(f folder, id string) (string, *carrierexporter.Config, error) {
+	switch ids := slices.Sorted(maps.Keys(e)); {
+	case id != "" && e[id] == nil:
+		return "", nil, fmt.Errorf("--exporter is %q, but the config's carrier exporters are %s", id, strings.Join(ids, ", "))
+	case id != "":
 	case e[f.name] != nil:
-		return f.name, nil
+		id = f.name
 	case len(ids) == 1:
-		return ids[0], nil
+		id = ids[0]
+	default:
+		return "", nil, fmt.Errorf("no exporter in the config is named %s: choose one of %s with --exporter", f.name, strings.Join(ids, ", "))
 	}
-	return "", fmt.Errorf("no exporter in the config is named %s: choose one of %s with --exporter", f.name, strings.Join(ids, ", "))
-}
-
-func (e exporters) decode(id string) (*carrierexporter.Config, error) {
-	config := carrierexporter.NewFactory().CreateDefaultConfig().(*carrierexporter.Config)
+	config := defaultConfig()
 	err := e[id].Unmarshal(config)
 	if err == nil {
 		err = confmap.Validate(config)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("exporter %s: %w", id, err)
+		return "", nil, fmt.Errorf("exporter %s: %w", id, err)
 	}
-	return config, nil
+	return id, config, nil
+}
+
+func defaultConfig() *carrierexporter.Config {
+	return carrierexporter.NewFactory().CreateDefaultConfig().(*carrierexporter.Config)
 }

@@ -18,6 +18,7 @@ type console struct {
 	in       io.Reader
 	out, err io.Writer
 	canAsk   bool // in is a terminal
+	canClear bool // out is a terminal
 	canDraw  bool // err is a terminal
 }
 
@@ -74,8 +75,12 @@ func countItems(n int64) string {
 	return humanize.Comma(n) + " items"
 }
 
-func age(since time.Time) string {
-	d := max(time.Since(since), 0).Round(time.Second)
+// distance returns how far a time is from now.
+func distance(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	d := time.Since(t).Abs().Round(time.Second)
 	if d >= time.Hour {
 		d = d.Round(time.Minute)
 	}

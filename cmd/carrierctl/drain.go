@@ -7,43 +7,38 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"go.opentelemetry.io/collector/component"
 	"go.uber.org/zap"
 
 	"github.com/otelcarrier/carrier/exporter/carrierexporter"
+	"github.com/otelcarrier/carrier/internal/control"
+	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 type drainCmd struct {
 	dirArg
-	Config   []string `required:"" sep:"none" placeholder:"FILE" help:"The collector's config. Repeat it to merge several, as for the collector."`
-	Exporter string   `placeholder:"ID" help:"The carrier exporter whose destination gets the data, if the config has several."`
-	signalFilter
-	DeadLetters bool          `help:"Send the dead letters, instead of the queued data."`
+	filterFlags
+	Config      []string      `sep:"none" placeholder:"FILE" help:"The collector's config, for a folder that no collector is using. Repeat it to merge several."`
+	Exporter    string        `placeholder:"ID" help:"The carrier exporter that sends such a folder: one in the config, or without --config, a running one."`
 	GiveUpAfter time.Duration `default:"5m" help:"Stop, keeping the rest, once nothing has got through for this long. 0 waits for ever."`
 }
 
-// job is the draining of one folder.
+// job is the draining of one folder: by the exporter that runs in host, or else in this process, by config.
 type job struct {
-	lockedFolder
-	found    *summary
+	folder
+	task     engine.Task
+	items    int64
 	exporter string
+	host     string
 	config   *carrierexporter.Config
-}
-
-// tally counts what became of items.
-type tally struct{ delivered, deadLettered, lost, left int64 }
-
-// transfer is data on its way to a backend.
-type transfer interface {
-	// poll returns how many items have been dealt with, and whether there is nothing more to do.
-	poll() (items int64, done bool)
-	// stop ends the transfer once the requests in flight are answered.
-	stop() (tally, error)
 }
 
 func (c *drainCmd) Run(ctx context.Context, con *console) error {
@@ -51,13 +46,12 @@ func (c *drainCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}
-	folders, err := lockFolders(c.Dir)
+	folders, err := findFolders(c.Dir)
 	if err != nil {
 		return err
 	}
-	defer unlock(folders)
 	r := newReader(con.note)
-	jobs, err := c.plan(r, folders, available)
+	jobs, err := c.plan(ctx, r, folders, available)
 	if err != nil {
 		return err
 	}
@@ -82,22 +76,22 @@ func (c *drainCmd) Run(ctx context.Context, con *console) error {
 }
 
 // plan finds an exporter for each folder that holds something to send, before any is sent.
-func (c *drainCmd) plan(r *reader, folders []lockedFolder, available exporters) (jobs []job, err error) {
+func (c *drainCmd) plan(ctx context.Context, r *reader, folders []folder, available exporters) (jobs []job, err error) {
 	for _, f := range folders {
-		found := newSummary()
-		survey := found.addQueued
-		if c.DeadLetters {
-			survey = found.addDeadLetters
-		}
-		if err := survey(r, f.folder, c.signalFilter); err != nil {
+		found, err := survey(r, c.filter(), f)
+		if err != nil {
 			return nil, err
 		}
-		if found.total().items > 0 {
-			jobs = append(jobs, job{lockedFolder: f, found: found})
+		j := job{folder: f, task: engine.Task{Filter: c.filter()}, items: found.total().items}
+		if j.task.Signals = found.signals(f); f.running(ctx) {
+			j.exporter, j.host = f.name, f.path
+		}
+		if j.items > 0 {
+			jobs = append(jobs, j)
 		}
 	}
 	// A guess among several could send one component's data to another's backend.
-	if len(jobs) > 1 && (c.Exporter != "" || slices.ContainsFunc(jobs, func(j job) bool { return available[j.name] == nil })) {
+	if len(jobs) > 1 && (c.Exporter != "" || slices.ContainsFunc(jobs, func(j job) bool { return j.host == "" && available[j.name] == nil })) {
 		var paths strings.Builder
 		for _, j := range jobs {
 			paths.WriteString("\n  " + j.path)
@@ -105,106 +99,99 @@ func (c *drainCmd) plan(r *reader, folders []lockedFolder, available exporters) 
 		return nil, fmt.Errorf("%s holds the data of several components. Give one of their folders:%s", c.Dir, &paths)
 	}
 	for i := range jobs {
-		j := &jobs[i]
-		if j.exporter, err = available.choose(j.folder, c.Exporter); err != nil {
+		if err := c.assign(ctx, &jobs[i], available); err != nil {
 			return nil, err
-		}
-		if j.config, err = available.decode(j.exporter); err != nil {
-			return nil, err
-		}
-		if need := needsCollector(&j.config.Destination); need != "" {
-			return nil, collectorAdvice(j.folder, j.exporter, need, c.DeadLetters)
 		}
 	}
 	return jobs, nil
 }
 
-func (c *drainCmd) drain(ctx context.Context, con *console, j job) (err error) {
-	if ctx.Err() != nil {
+// assign decides who sends a folder.
+func (c *drainCmd) assign(ctx context.Context, j *job, available exporters) (err error) {
+	var id component.ID
+	switch {
+	case j.host != "" && c.Exporter != "" && c.Exporter != j.name:
+		return fmt.Errorf("--exporter is %q, but %s is running in %s", c.Exporter, j.name, j.path)
+	case j.host != "":
+		return nil
+	case available != nil:
+		if j.exporter, j.config, err = available.choose(j.folder, c.Exporter); err != nil {
+			return err
+		}
+		if need := needsCollector(&j.config.Destination); need != "" {
+			return fmt.Errorf("%s %s, which only a collector can run. Start one, with its queue.directory around %s, "+
+				"and give --exporter %[1]s instead of --config", j.exporter, need, j.path)
+		}
+		return nil
+	case id.UnmarshalText([]byte(c.Exporter)) != nil:
+		return fmt.Errorf("no collector is using %s. Give --exporter ID to have a running exporter of the same directory send it, "+
+			"or --config FILE to send it from here", j.path)
+	}
+	path, err := filepath.Abs(j.path)
+	j.exporter, j.host, j.task.Folder = id.String(), queuedir.Folder(filepath.Dir(path), id), filepath.Base(path)
+	if err == nil && !newFolder(j.host).running(ctx) {
+		return fmt.Errorf("--exporter is %q, but no collector is using %s", c.Exporter, j.host)
+	}
+	return err
+}
+
+func (c *drainCmd) drain(interrupted context.Context, con *console, j job) error {
+	if interrupted.Err() != nil {
 		return errInterrupted
 	}
-	b, err := startBackend(ctx, j.config, j.found.signals())
-	if err != nil {
-		return fmt.Errorf("exporter %s: %w", j.exporter, err)
+	ctx, stop := context.WithCancelCause(context.WithoutCancel(interrupted))
+	defer stop(nil)
+	p, began, movedAt, settled := newProgress(con), time.Now(), time.Now(), int64(0)
+	report := func(now engine.Progress) {
+		p.show(now)
+		switch {
+		case ctx.Err() != nil:
+		case interrupted.Err() != nil:
+			stop(errInterrupted)
+			writeLines(p, "Stopping once the requests in flight are answered. Interrupt again to quit now; the next run may then repeat them.")
+		case now.Settled() != settled:
+			settled, movedAt = now.Settled(), time.Now()
+		case c.GiveUpAfter > 0 && time.Since(movedAt) >= c.GiveUpAfter:
+			stop(incompleteError(fmt.Sprintf("nothing got through for %v (see --give-up-after): run the same command again to resume", c.GiveUpAfter)))
+		}
 	}
-	defer func() { err = errors.Join(err, b.Shutdown(context.WithoutCancel(ctx))) }()
-
-	total, began := j.found.total().items, time.Now()
-	con.note("Sending %s from %s to the destination of %s.", countItems(total), j.path, j.exporter)
-	p := newProgress(con, total)
-	start := startBacklog
-	if c.DeadLetters {
-		start = startLetters
+	var result engine.Progress
+	var err error
+	if j.host != "" {
+		writeLines(p, fmt.Sprintf("Sending %s from %s through the running exporter %s.", countItems(j.items), j.path, j.exporter))
+		result, err = control.Do(ctx, j.host, j.task, report)
+	} else {
+		writeLines(p, fmt.Sprintf("Sending %s from %s to the destination of %s.", countItems(j.items), j.path, j.exporter))
+		result, err = j.doOffline(ctx, j.config, newLogger(p, zap.ErrorLevel), j.task, report)
 	}
-	t, err := start(j, b, p)
-	if err != nil {
-		p.close()
-		return err
+	p.close(result)
+	if err == nil || result != (engine.Progress{}) {
+		con.say("%s: %s delivered, %s dead-lettered, %s lost, %s left, in %v.", j.name, humanize.Comma(result.Delivered), humanize.Comma(result.DeadLettered),
+			humanize.Comma(result.Lost+result.Purged), humanize.Comma(result.Left), time.Since(began).Round(10*time.Millisecond))
 	}
-	cutShort := c.watch(ctx, t, b, p)
-	result, err := t.stop()
-	p.show(total - result.left)
-	p.close()
-
-	if refusal := b.refusal.Load(); refusal != nil && *refusal != p.refusal && result.delivered < total {
-		con.note("%s", *refusal)
-	}
-	con.say("%s: %s delivered, %s dead-lettered, %s lost, %s left, in %v.", j.name, humanize.Comma(result.delivered),
-		humanize.Comma(result.deadLettered), humanize.Comma(result.lost), humanize.Comma(result.left), time.Since(began).Round(10*time.Millisecond))
 	switch {
+	case errors.Is(err, context.Canceled):
+		return context.Cause(ctx)
 	case err != nil:
 		return err
-	case result.left > 0 && cutShort != nil:
-		return cutShort
-	case result.left > 0 || result.deadLettered > 0:
+	case result.Refused+result.DeadLettered > 0:
 		return incompleteError(fmt.Sprintf("not all of %s was delivered: carrierctl status shows what it still holds", j.path))
-	case result.lost > 0:
+	case result.Lost+result.Purged > 0:
 		return incompleteError(fmt.Sprintf("not all of %s was delivered: the lost items cannot be sent again", j.path))
 	}
 	return nil
 }
 
-const pollInterval = 50 * time.Millisecond
-
-// watch shows a transfer until it is done, or returns why it must stop before that.
-func (c *drainCmd) watch(ctx context.Context, t transfer, b *backend, p *progress) error {
-	ticks := time.NewTicker(pollInterval)
-	defer ticks.Stop()
-	for before, movedAt := int64(0), time.Now(); ; {
-		items, done := t.poll()
-		if done {
-			return nil
-		}
-		p.show(items)
-		p.showRefusal(b.refusal.Load())
-		if items != before {
-			before, movedAt = items, time.Now()
-		} else if c.GiveUpAfter > 0 && time.Since(movedAt) >= c.GiveUpAfter {
-			return incompleteError(fmt.Sprintf("nothing got through for %v (see --give-up-after): "+
-				"run the same command again to resume", c.GiveUpAfter))
-		}
-		select {
-		case <-ticks.C:
-		case <-ctx.Done():
-			writeLines(p, "Stopping once the requests in flight are answered. Interrupt again to quit now; the next run may then repeat them.")
-			return errInterrupted
-		}
-	}
-}
-
 // mentionDeadLetters keeps a folder that looks finished from being deleted with data in it.
-func (c *drainCmd) mentionDeadLetters(con *console, folders []lockedFolder) error {
+func (c *drainCmd) mentionDeadLetters(con *console, folders []folder) error {
 	if c.DeadLetters {
 		return nil
 	}
-	r, dead := newReader(con.note), newSummary()
-	for _, f := range folders {
-		if err := dead.addDeadLetters(r, f.folder, c.signalFilter); err != nil {
-			return err
-		}
-	}
+	chosen := c.filter()
+	chosen.DeadLetters = true
+	dead, err := survey(newReader(con.note), chosen, folders...)
 	if items := dead.total().items; items > 0 {
 		con.note("The dead letters hold %s. To send those, add --dead-letters.", countItems(items))
 	}
-	return nil
+	return err
 }

@@ -218,14 +218,11 @@ func TestDrainSaysWhatNeedsACollector(t *testing.T) {
 		"http: {endpoint: http://127.0.0.1:1, middlewares: [{id: limiter}]}":           "middleware",
 	} {
 		config := writeConfig(t, "exporters:\n  carrier:\n    "+keys)
-		queued := expect(t, exitFailed, "drain", q.dir, "--config", config).err
-		assert.Contains(t, queued, need)
-		assert.Contains(t, queued, "under the id carrier/old, with queue.directory: "+q.dir)
-		assert.Contains(t, expect(t, exitFailed, "drain", q.dir, "--config", config, "--dead-letters").err, "'"+relayConfig+"' --dead-letters")
+		advice := expect(t, exitFailed, "drain", q.dir, "--config", config).err
+		assert.Contains(t, advice, need)
+		assert.Contains(t, advice, "--exporter carrier instead of --config")
 	}
+	assert.Contains(t, expect(t, exitFailed, "drain", q.dir).err, "Give --exporter ID")
+	assert.Contains(t, expect(t, exitFailed, "drain", q.dir, "--exporter", "carrier").err, "no collector is using")
 	assert.Equal(t, before, q.snapshot())
-
-	s := newServer(t, nil)
-	succeed(t, "drain", q.dir, "--config", strings.Replace(relayConfig, "http://127.0.0.1:4318", s.url, 1), "--dead-letters")
-	assert.Equal(t, span(10, 20), s.taken())
 }

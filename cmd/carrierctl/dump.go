@@ -16,7 +16,7 @@ var workers = min(runtime.GOMAXPROCS(0), 8)
 
 type dumpCmd struct {
 	dirArg
-	filter
+	filterFlags
 }
 
 func (c *dumpCmd) Run(ctx context.Context, con *console) error {
@@ -25,14 +25,14 @@ func (c *dumpCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	r := newReader(con.note)
-	if err := r.dump(ctx, con.out, folders, c.filter); err != nil {
+	if err := r.dump(ctx, con.out, folders, c.filter()); err != nil {
 		return err
 	}
 	return r.verdict()
 }
 
 // dump encodes batches side by side, and writes them in order.
-func (r *reader) dump(ctx context.Context, out io.Writer, folders []folder, chosen filter) error {
+func (r *reader) dump(ctx context.Context, out io.Writer, folders []folder, chosen queuedir.Filter) error {
 	group, ctx := errgroup.WithContext(ctx)
 	lines := make(chan chan []byte, workers) // each gets one line, which is empty after an error
 	group.Go(func() error {

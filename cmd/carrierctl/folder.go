@@ -1,9 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +11,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"go.opentelemetry.io/collector/component"
 
+	"github.com/otelcarrier/carrier/internal/control"
 	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
@@ -80,46 +81,8 @@ func commandAs(user string) string {
 	return shellescape.QuoteCommand(append([]string{"sudo", "-u", user}, os.Args...))
 }
 
-// lockedFolder is a folder that this process may write to.
-type lockedFolder struct {
-	folder
-	lock io.Closer
-}
-
-// lockFolders locks every folder in dir, or none.
-func lockFolders(dir string) (locked []lockedFolder, err error) {
-	folders, err := findFolders(dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, f := range folders {
-		lock, err := f.lock()
-		if errors.Is(err, vfs.ErrLocked) {
-			err = fmt.Errorf("%s is %w: stop that first", f.path, vfs.ErrLocked)
-			if len(folders) > 1 {
-				err = fmt.Errorf("%w, or give one other component's folder", err)
-			}
-		}
-		if err != nil {
-			unlock(locked)
-			return nil, err
-		}
-		locked = append(locked, lockedFolder{f, lock})
-	}
-	return locked, nil
-}
-
-func (f folder) lock() (io.Closer, error) {
-	if owner, foreign := foreignOwner(queuedir.Marker(vfs.OS{}, f.path)); foreign {
-		return nil, fmt.Errorf("%s belongs to %s, whose collector could not open files that you create in it. Run:\n  %s",
-			f.path, owner, commandAs(owner))
-	}
-	return queuedir.Lock(vfs.OS{}, f.path)
-}
-
-// unlock may be repeated.
-func unlock(folders []lockedFolder) {
-	for _, f := range folders {
-		_ = f.lock.Close() // nothing was written to it
-	}
+// running reports whether an exporter listens in the folder.
+func (f folder) running(ctx context.Context) bool {
+	_, err := control.Status(ctx, f.path)
+	return !errors.Is(err, control.ErrNotRunning)
 }

@@ -4,14 +4,14 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcarrier/carrier/internal/format"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
-	"github.com/otelcarrier/carrier/internal/reply"
+	"github.com/otelcarrier/carrier/internal/queuedir"
+	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
 func readingCommands(dir string) [][]string {
@@ -56,8 +56,6 @@ func TestBadFlags(t *testing.T) {
 	dir := newQueue(t).dir
 	for message, args := range map[string][]string{
 		"expected one of":     {},
-		"DIR":                 {"status"},
-		"--config":            {"drain", dir},
 		"use traces, metrics": {"dump", dir, "--signal", "spans"},
 		"such as 90m or 7d":   {"purge", dir, "--older-than", "7"},
 		"choose what":         {"purge", dir, "--yes"},
@@ -84,13 +82,13 @@ func TestReadingChangesNothing(t *testing.T) {
 func TestWritingRefusesALockedFolder(t *testing.T) {
 	q := newQueue(t)
 	q.spill(otlpwire.Logs, "", 0, 10)
-	q.component("carrier/running").open(reply.Unavailable, time.Hour)
+	q.deadLetters(stored(otlpwire.Logs, "", 10, 20, 0, "bad"))
+	defer must(queuedir.Lock(vfs.OS{}, q.folder)).Close()
 
 	for _, args := range writingCommands(t, q.dir) {
-		assert.Contains(t, expect(t, exitLocked, args...).err, "carrier%2Frunning is locked")
+		assert.Contains(t, expect(t, exitLocked, args...).err, "carrier is locked")
 	}
 	assert.Equal(t, span(0, 10), q.dumped())
-	succeed(t, "purge", q.folder, "--all", "--yes")
 }
 
 func TestWritingRefusesAnotherUsersFolder(t *testing.T) {
@@ -99,6 +97,7 @@ func TestWritingRefusesAnotherUsersFolder(t *testing.T) {
 	}
 	q := newQueue(t)
 	q.spill(otlpwire.Logs, "", 0, 10)
+	q.deadLetters(stored(otlpwire.Logs, "", 10, 20, 0, "bad"))
 	require.NoError(t, os.Chown(q.files("lock")[0], 54321, 54321))
 
 	before := q.snapshot()

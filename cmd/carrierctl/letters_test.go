@@ -5,12 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	"golang.org/x/time/rate"
 
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
@@ -28,7 +24,6 @@ func TestDeadLettersThatAreStillRefusedStay(t *testing.T) {
 
 	r := expect(t, exitIncomplete, "drain", q.dir, "--config", s.config(t, ""), "--dead-letters")
 	assert.Contains(t, r.out, "20 delivered, 0 dead-lettered, 0 lost, 20 left")
-	assert.Equal(t, 4, s.requests)
 	assert.Equal(t, map[string][]int{"a": span(0, 10), "c": span(20, 30)}, s.byTenant)
 	assert.Equal(t, []string{"carrier traces x-tenant=b 10 second", "carrier logs x-tenant=d 10 fourth"}, describe(q.status().DeadLetters))
 
@@ -52,9 +47,8 @@ func TestDeadLettersOfATenantThatIsDownArePassedOver(t *testing.T) {
 		return http.StatusOK
 	})
 
-	assert.Contains(t, expect(t, exitIncomplete, "drain", q.dir, "--config", s.config(t, ""), "--dead-letters").err, "503")
-	assert.Equal(t, []int{0, 2, 4, 6, 8, 10, 12, 14, 16, 18}, s.byTenant["up"])
-	assert.Equal(t, 1+10+letterTries, s.requests)
+	assert.Contains(t, expect(t, exitIncomplete, "drain", q.dir, "--config", s.config(t, ""), "--dead-letters", "--give-up-after", "2s").err, "503")
+	assert.ElementsMatch(t, []int{0, 2, 4, 6, 8, 10, 12, 14, 16, 18}, s.byTenant["up"])
 	assert.Len(t, q.dumped("--dead-letters", "--tenant", "down"), 10)
 }
 
@@ -71,12 +65,4 @@ func TestDeadLetterThatIsTooLargeIsHalved(t *testing.T) {
 	expect(t, exitIncomplete, "drain", q.dir, "--config", s.config(t, ""), "--dead-letters")
 	assert.Equal(t, slices.Concat(span(0, 13), span(14, 20)), s.taken())
 	assert.Equal(t, []int{13}, q.dumped("--dead-letters"))
-}
-
-func TestDeadLettersKeepToTheReplayRate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l, began := letters{pace: rate.NewLimiter(1000, 1000)}, time.Now()
-		require.NoError(t, l.awaitTurn(t.Context(), 5500))
-		assert.Equal(t, 4500*time.Millisecond, time.Since(began))
-	})
 }

@@ -31,25 +31,26 @@ const (
 )
 
 type cli struct {
-	Status statusCmd `cmd:"" help:"Show how much is queued, how old it is, and the dead letters."`
+	Status statusCmd `cmd:"" help:"Show how much is queued, why it waits, and the dead letters."`
 	Verify verifyCmd `cmd:"" help:"Check every checksum, and name the file and offset of any damage."`
 	Dump   dumpCmd   `cmd:"" help:"Write the queued data as OTLP JSON, one request a line."`
-	Drain  drainCmd  `cmd:"" help:"Send a queue that no collector is using, or its dead letters."`
-	Purge  purgeCmd  `cmd:"" help:"Delete data from a queue that no collector is using."`
+	Drain  drainCmd  `cmd:"" help:"Send the backlog now, or the dead letters again."`
+	Purge  purgeCmd  `cmd:"" help:"Delete queued data or dead letters."`
 
 	Version kong.VersionFlag `help:"Show the version."`
 }
 
 // dirArg is the argument of every command.
 type dirArg struct {
-	Dir string `arg:"" name:"DIR" help:"queue.directory, or one component's folder in it."`
+	Dir string `arg:"" name:"DIR" default:"${directory}" help:"queue.directory, or one component's folder in it. The default is ${directory}."`
 }
 
 func main() {
 	os.Exit(run(context.Background(), os.Args[1:], &console{
 		in: os.Stdin, out: os.Stdout, err: os.Stderr,
-		canAsk:  term.IsTerminal(int(os.Stdin.Fd())),
-		canDraw: term.IsTerminal(int(os.Stderr.Fd())),
+		canAsk:   term.IsTerminal(int(os.Stdin.Fd())),
+		canClear: term.IsTerminal(int(os.Stdout.Fd())),
+		canDraw:  term.IsTerminal(int(os.Stderr.Fd())),
 	}))
 }
 
@@ -59,7 +60,7 @@ func run(ctx context.Context, args []string, con *console) int {
 		kong.Description("Read, check, send and delete what a Carrier queue holds on disk."),
 		kong.Writers(con.out, con.err),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.Vars{"version": version},
+		kong.Vars{"version": version, "directory": defaultConfig().Queue.Directory},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.TypeMapper(reflect.TypeFor[time.Duration](), wordMapper(parseDuration)),
 		kong.TypeMapper(reflect.TypeFor[otlpwire.Signal](), wordMapper(parseSignal)),

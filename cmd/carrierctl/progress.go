@@ -9,60 +9,58 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/otelcarrier/carrier/internal/engine"
 )
 
-// lineInterval spaces the lines of progress, and those about refusals.
+// lineInterval spaces the lines of progress, and those about failures.
 const lineInterval = 5 * time.Second
 
 // progress shows a drain: as a bar on a terminal, and elsewhere as a line now and then.
 type progress struct {
-	io.Writer // for lines, which appear above the bar
-	total     int64
+	io.Writer               // for lines, which appear above the bar
 	bars      *mpb.Progress // nil without a terminal
 	bar       *mpb.Bar
 
 	lineAt    time.Time
-	refusal   string
-	refusalAt time.Time
+	failure   string
+	failureAt time.Time
 }
 
-func newProgress(con *console, total int64) *progress {
-	p := &progress{Writer: zapcore.Lock(zapcore.AddSync(con.err)), total: total, lineAt: time.Now()}
+func newProgress(con *console) *progress {
+	p := &progress{Writer: zapcore.Lock(zapcore.AddSync(con.err)), lineAt: time.Now()}
 	if con.canDraw {
 		p.bars = mpb.New(mpb.WithOutput(con.err), mpb.WithAutoRefresh())
 		// With no total to reach, the bar lasts until close.
 		p.bar = p.bars.AddBar(0,
-			mpb.PrependDecorators(decor.Any(func(s decor.Statistics) string { return p.fraction(s.Current) })),
+			mpb.PrependDecorators(decor.Any(func(s decor.Statistics) string { return fraction(s.Current, s.Total) })),
 			mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.AverageETA(decor.ET_STYLE_GO, decor.WCSyncSpace)))
-		p.bar.SetTotal(total, false)
 		p.Writer = p.bars
 	}
 	return p
 }
 
-func (p *progress) fraction(done int64) string {
-	return humanize.Comma(done) + " of " + countItems(p.total)
-}
+func fraction(done, total int64) string { return humanize.Comma(done) + " of " + countItems(total) }
 
-func (p *progress) show(done int64) {
+// show also writes a failure that is new, unless another has just been written.
+func (p *progress) show(now engine.Progress) {
+	done, total := now.Settled(), now.Settled()+now.Left-now.Refused
 	if p.bar != nil {
+		p.bar.SetTotal(total, false)
 		p.bar.SetCurrent(done)
 	} else if time.Since(p.lineAt) >= lineInterval {
 		p.lineAt = time.Now()
-		writeLines(p, p.fraction(done))
+		writeLines(p, fraction(done, total))
+	}
+	if now.Failure != p.failure && time.Since(p.failureAt) >= lineInterval {
+		p.failure, p.failureAt = now.Failure, time.Now()
+		writeLines(p, p.failure)
 	}
 }
 
-// showRefusal writes a refusal that is new, unless another has just been written.
-func (p *progress) showRefusal(refusal *string) {
-	if refusal != nil && *refusal != p.refusal && time.Since(p.refusalAt) >= lineInterval {
-		p.refusal, p.refusalAt = *refusal, time.Now()
-		writeLines(p, p.refusal)
-	}
-}
-
-func (p *progress) close() {
-	if p.bar != nil {
+func (p *progress) close(result engine.Progress) {
+	p.failureAt = time.Time{}
+	if p.show(result); p.bar != nil {
 		p.bar.Abort(false)
 		p.bars.Wait()
 	}

@@ -2,20 +2,22 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/otelcarrier/carrier/internal/logstore"
-	"github.com/otelcarrier/carrier/internal/otlpwire"
-	"github.com/otelcarrier/carrier/internal/queuedir"
-	"github.com/otelcarrier/carrier/internal/ringqueue"
+	"go.uber.org/zap"
+
+	"github.com/otelcarrier/carrier/internal/control"
+	"github.com/otelcarrier/carrier/internal/engine"
 )
 
 type purgeCmd struct {
 	dirArg
-	filter
+	filterFlags
 	OlderThan *time.Duration `placeholder:"AGE" help:"Only batches whose newest item is older than this, such as 12h or 7d."`
 	All       bool           `help:"All the queued data. It is needed when no other flag chooses."`
 	Yes       bool           `short:"y" help:"Do not ask."`
@@ -33,50 +35,46 @@ func (c *purgeCmd) Validate() error {
 	return nil
 }
 
-func (c *purgeCmd) Run(con *console) error {
-	folders, err := lockFolders(c.Dir)
+func (c *purgeCmd) Run(ctx context.Context, con *console) error {
+	folders, err := findFolders(c.Dir)
 	if err != nil {
 		return err
 	}
-	defer unlock(folders)
-
-	// The lock and one reading of the clock make what is deleted exactly what was shown.
-	now := time.Now()
-	doomed := func(b batch) bool {
-		return c.matches(b) && (c.OlderThan == nil || now.Sub(time.Unix(0, b.Newest)) > *c.OlderThan)
+	task, title := engine.Task{Filter: c.filter(), Purge: true}, "Queued data to delete"
+	if c.OlderThan != nil {
+		task.Before = time.Now().Add(-*c.OlderThan)
 	}
-	r, shown := newReader(con.note), newSummary()
-	shown.deadLetters = c.DeadLetters
-	for _, f := range folders {
-		if err := r.batches(f.folder, c.filter, func(b batch) error {
-			if doomed(b) {
-				shown.add(f.folder, b, amountOf(b))
-			}
-			return nil
-		}); err != nil {
-			return err
-		}
-	}
-	title := "Queued data to delete"
 	if c.DeadLetters {
 		title = "Dead letters to delete"
 	}
-	shown.print(con, title)
-	items := shown.total().items
-	if items == 0 {
+	shown, err := survey(newReader(con.note), task.Filter, folders...)
+	if err != nil {
+		return err
+	}
+	if shown.print(con, title); shown.total().items == 0 {
 		return nil
 	}
-	if err := c.confirm(con, items); err != nil {
+	if c.OlderThan == nil && slices.ContainsFunc(folders, func(f folder) bool { return f.running(ctx) }) {
+		con.note("\nThe collector is running: matching data that comes before the deletion is deleted too.")
+	}
+	if err := c.confirm(con, shown.total().items); err != nil {
 		return err
 	}
 
-	p := purger{reader: newReader(func(string, ...any) {}), doomed: doomed} // damage has been reported
+	var deleted int64
 	for _, f := range folders {
-		if err := p.purge(f.folder, c.filter); err != nil {
+		if task.Signals = shown.signals(f); task.Signals == nil {
+			continue
+		}
+		result, err := control.Do(ctx, f.path, task, func(engine.Progress) {})
+		if errors.Is(err, control.ErrNotRunning) {
+			result, err = f.doOffline(ctx, defaultConfig(), zap.NewNop(), task, func(engine.Progress) {})
+		}
+		if deleted += result.Purged; err != nil {
 			return fmt.Errorf("not all was deleted: %w", err)
 		}
 	}
-	con.say("\nDeleted %s.", countItems(p.deleted))
+	con.say("\nDeleted %s.", countItems(deleted))
 	return nil
 }
 
@@ -93,71 +91,4 @@ func (c *purgeCmd) confirm(con *console, items int64) error {
 		return incompleteError("nothing was deleted")
 	}
 	return nil
-}
-
-// purger deletes batches from locked folders, by marking them as a delivery would.
-// It does not write to a file that holds none of those batches.
-type purger struct {
-	*reader
-	doomed  func(batch) bool
-	deleted int64
-}
-
-func (p *purger) purge(f folder, chosen filter) error {
-	if chosen.DeadLetters {
-		return p.purgeLog(queuedir.DeadLetterDir(f.path))
-	}
-	for _, signal := range otlpwire.Signals {
-		if !chosen.has(signal) {
-			continue
-		}
-		purgeMirrors := func(dir string) error { return p.purgeMirrors(dir, signal) }
-		if err := queuedir.Walk(p.fs, f.path, signal, purgeMirrors, p.purgeLog); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *purger) purgeLog(dir string) error {
-	log, err := logstore.Open(p.fs, dir, 0)
-	if err != nil {
-		return err
-	}
-	before := p.deleted
-	err = p.each(log, func(b batch) error {
-		if p.doomed(b) {
-			log.Ack(b.Entry)
-			p.deleted += b.items()
-		}
-		return nil
-	})
-	if err != nil || p.deleted == before {
-		return err
-	}
-	return log.Flush()
-}
-
-func (p *purger) purgeMirrors(dir string, signal otlpwire.Signal) (err error) {
-	ring, _, err := ringqueue.Open(ringqueue.Settings{FS: p.fs, Dir: dir})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, ring.CloseMirrors()) }()
-	var records []ringqueue.Record
-	ring.Drain(func(r ringqueue.Record) {
-		if b := recordBatch(signal, r); p.doomed(b) {
-			records = append(records, r)
-			p.deleted += b.items()
-		}
-	})
-	if len(records) == 0 {
-		return nil
-	}
-	ring.Release(records...)
-	if err := errors.Join(ring.Checkpoint(), ring.Sync()); err != nil {
-		return err
-	}
-	_, err = ring.Repair(0) // removes the mirrors that are now empty
-	return err
 }

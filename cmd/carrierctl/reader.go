@@ -80,9 +80,9 @@ func (r *reader) mirrors(dir string, signal otlpwire.Signal) (records []batch, e
 }
 
 // queue visits a folder's logs and records, for each signal the oldest first.
-func (r *reader) queue(f folder, signals signalFilter, visitLog func(dir string) error, visitRecord func(batch) error) error {
+func (r *reader) queue(f folder, chosen queuedir.Filter, visitLog func(dir string) error, visitRecord func(batch) error) error {
 	for _, signal := range otlpwire.Signals {
-		if !signals.has(signal) {
+		if !chosen.HasSignal(signal) {
 			continue
 		}
 		var records []batch
@@ -103,9 +103,9 @@ func (r *reader) queue(f folder, signals signalFilter, visitLog func(dir string)
 }
 
 // batches visits all that a filter chooses. It reads no body from a log.
-func (r *reader) batches(f folder, chosen filter, visit func(batch) error) error {
+func (r *reader) batches(f folder, chosen queuedir.Filter, visit func(batch) error) error {
 	visitChosen := func(b batch) error {
-		if !chosen.matches(b) {
+		if !chosen.Matches(b.Meta) {
 			return nil
 		}
 		return visit(b)
@@ -120,7 +120,7 @@ func (r *reader) batches(f folder, chosen filter, visit func(batch) error) error
 	if chosen.DeadLetters {
 		return visitLog(queuedir.DeadLetterDir(f.path))
 	}
-	return r.queue(f, chosen.signalFilter, visitLog, visitChosen)
+	return r.queue(f, chosen, visitLog, visitChosen)
 }
 
 // each visits the rest of a log.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
@@ -77,7 +78,7 @@ func (q queue) dumpBeside(nth int, act func()) (ids []int, acted bool) {
 		}
 	}}
 	var out strings.Builder
-	require.NoError(q, r.dump(q.Context(), &out, []folder{newFolder(q.folder)}, filter{signalFilter: signalFilter{[]otlpwire.Signal{otlpwire.Logs}}}))
+	require.NoError(q, r.dump(q.Context(), &out, []folder{newFolder(q.folder)}, queuedir.Filter{Signals: []otlpwire.Signal{otlpwire.Logs}}))
 	return idsIn(out.String()), nth <= 0
 }
 

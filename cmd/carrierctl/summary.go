@@ -49,8 +49,6 @@ const (
 	otherReasons = "(other reasons)"
 )
 
-func newSummary() *summary { return &summary{amounts: map[lane]amount{}, reasons: map[lane]int{}} }
-
 // add counts an amount in a batch's lane.
 func (s *summary) add(f folder, b batch, more amount) {
 	whole := lane{folder: f, signal: b.signal(), tenant: b.tenant()}
@@ -68,35 +66,37 @@ func (s *summary) add(f folder, b batch, more amount) {
 	s.amounts[row] = a
 }
 
-// addQueued adds what waits in a folder. It reads only the first header of each log, for the tenant
-// and the age; the log's usage gives the rest.
-func (s *summary) addQueued(r *reader, f folder, signals signalFilter) error {
-	return r.queue(f, signals, func(dir string) error {
-		log, err := logstore.Open(r.fs, dir, 0)
-		if err != nil {
+// survey sums up what a filter chooses.
+func survey(r *reader, chosen queuedir.Filter, folders ...folder) (s *summary, err error) {
+	s = &summary{deadLetters: chosen.DeadLetters, amounts: map[lane]amount{}, reasons: map[lane]int{}}
+	for _, f := range folders {
+		add := func(b batch) error {
+			if chosen.Matches(b.Meta) {
+				s.add(f, b, amountOf(b))
+			}
+			return nil
+		}
+		// All batches of a lane's log have one tenant. So the first header and the log's usage say it all, unless age matters.
+		addLog := func(dir string) error {
+			log, err := logstore.Open(r.fs, dir, 0)
+			if err != nil {
+				return err
+			}
+			first, ok, err := r.next(log)
+			if ok && chosen.Matches(first.Meta) {
+				usage, all := log.Usage(), amountOf(first)
+				all.items, all.bytes = all.items+usage.Unread, usage.Bytes
+				s.add(f, first, all)
+			}
 			return err
 		}
-		first, ok, err := r.next(log)
-		if ok {
-			usage, all := log.Usage(), amountOf(first)
-			all.items, all.bytes = all.items+usage.Unread, usage.Bytes
-			s.add(f, first, all)
+		if chosen.DeadLetters || !chosen.Before.IsZero() {
+			err = cmp.Or(err, r.batches(f, chosen, add))
+		} else {
+			err = cmp.Or(err, r.queue(f, chosen, addLog, add))
 		}
-		return err
-	}, s.adder(f))
-}
-
-// addDeadLetters adds a folder's dead letters.
-func (s *summary) addDeadLetters(r *reader, f folder, signals signalFilter) error {
-	s.deadLetters = true
-	return r.batches(f, filter{signalFilter: signals, DeadLetters: true}, s.adder(f))
-}
-
-func (s *summary) adder(f folder) func(batch) error {
-	return func(b batch) error {
-		s.add(f, b, amountOf(b))
-		return nil
 	}
+	return s, err
 }
 
 func (s *summary) total() (total amount) {
@@ -114,9 +114,11 @@ func (s *summary) lanes() []lane {
 	})
 }
 
-func (s *summary) signals() (signals []otlpwire.Signal) {
+func (s *summary) signals(f folder) (signals []otlpwire.Signal) {
 	for l := range s.amounts {
-		signals = append(signals, l.signal)
+		if l.folder == f {
+			signals = append(signals, l.signal)
+		}
 	}
 	slices.Sort(signals)
 	return slices.Compact(signals)
@@ -129,13 +131,13 @@ func (s *summary) print(con *console, title string) {
 		con.say("%s: none", title)
 		return
 	}
-	con.say("%s: %s, %s, the oldest %s old\n", title, countItems(total.items), humanize.IBytes(uint64(total.bytes)), age(total.oldest))
+	con.say("%s: %s, %s, the oldest %s old\n", title, countItems(total.items), humanize.IBytes(uint64(total.bytes)), distance(total.oldest))
 	rows := [][]string{{"COMPONENT", "SIGNAL", "TENANT", "ITEMS", "BYTES", "OLDEST"}}
 	for _, l := range s.lanes() {
 		a := s.amounts[l]
 		row := []string{
-			l.folder.name, l.signal.String(), shortened(label(l.tenant)),
-			humanize.Comma(a.items), humanize.IBytes(uint64(a.bytes)), age(a.oldest),
+			l.folder.name, l.signal.String(), shortened(l.tenant.Label()),
+			humanize.Comma(a.items), humanize.IBytes(uint64(a.bytes)), distance(a.oldest),
 		}
 		if l.reason != "" {
 			row = append(row, l.reason)

@@ -51,6 +51,6 @@ func (r *reader) verify(f folder) error {
 		})
 		return nil
 	}
-	err := r.queue(f, signalFilter{}, verifyLog, func(batch) error { return nil }) // reading a record checks it
+	err := r.queue(f, queuedir.Filter{}, verifyLog, func(batch) error { return nil }) // reading a record checks it
 	return cmp.Or(err, verifyLog(queuedir.DeadLetterDir(f.path)), logs.Wait())
 }

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcarrier/carrier/internal/caller"
+	"github.com/otelcarrier/carrier/internal/control"
 	"github.com/otelcarrier/carrier/internal/destination"
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
@@ -37,6 +38,7 @@ type carrier struct {
 	destination destination.Destination
 	engine      *engine.Engine
 	telemetry   *telemetry
+	control     *control.Server // or nil
 }
 
 func (c *carrier) start(ctx context.Context, in *instance, host component.Host) error {
@@ -108,6 +110,11 @@ func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
 	if c.engine, err = engine.Open(set); err != nil {
 		return fmt.Errorf("cannot use queue.directory %q: %w", c.cfg.Queue.Directory, err)
 	}
+	if c.cfg.Queue.usesDisk() {
+		if c.control, err = control.Serve(set.Directory, c.engine); err != nil {
+			c.set.Logger.Warn("There is no control socket, so carrierctl drain and purge need this collector stopped.", zap.Error(err))
+		}
+	}
 	c.warnOfTransientVolume()
 	c.warnOfOrphans()
 	return c.telemetry.watch(c.engine.Stats)
@@ -116,8 +123,14 @@ func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
 // close stops whatever open got as far as starting. The engine goes first: it drains into the destination.
 func (c *carrier) close(ctx context.Context) error {
 	var errs []error
+	if c.control != nil {
+		c.control.Stop()
+	}
 	if c.engine != nil {
 		errs = append(errs, c.engine.Close(ctx))
+	}
+	if c.control != nil {
+		c.control.Close()
 	}
 	if c.destination != nil {
 		errs = append(errs, c.destination.Shutdown(ctx))
@@ -125,7 +138,7 @@ func (c *carrier) close(ctx context.Context) error {
 	if c.telemetry != nil {
 		errs = append(errs, c.telemetry.close())
 	}
-	c.engine, c.destination, c.telemetry = nil, nil, nil
+	c.engine, c.destination, c.telemetry, c.control = nil, nil, nil, nil
 	c.health.set(nil)
 	c.patience.Close()
 	return errors.Join(errs...)

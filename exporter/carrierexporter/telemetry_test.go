@@ -105,7 +105,7 @@ func TestEveryFigureHasItsMetric(t *testing.T) {
 	require.NoError(t, err)
 	totals := engine.Totals{
 		Accepted: 1, Recovered: 2, Delivered: 3, DeadLettered: 4, Spilled: 5, Replayed: 6, Retries: 7,
-		Dropped: [...]int64{10, 20, 30, 40, 50, 60},
+		Dropped: [...]int64{10, 20, 30, 40, 50, 60, 70},
 	}
 	ring, log, oldest := engine.Tier{Items: 8, Bytes: 100}, engine.Tier{Items: 9, Bytes: 200}, time.Now().Add(-time.Hour)
 	stats := engine.Stats{Signals: map[otlpwire.Signal]engine.SignalStats{}, DiskUsed: 11, DiskLimit: 12, DeadLettersEvicted: 13}
@@ -123,18 +123,18 @@ func TestEveryFigureHasItsMetric(t *testing.T) {
 	s := collect()
 	for query, want := range map[string]int{
 		"sent_spans": 1000, "sent_metric_points": 1001, "sent_profile_samples": 1003,
-		"sent_log_records": 3, "send_failed_log_records": 214, "enqueue_failed_log_records": 15,
+		"sent_log_records": 3, "send_failed_log_records": 284, "enqueue_failed_log_records": 15,
 		"queue_size": 300, "queue_capacity": 14,
 		"carrier_accepted_items": 1, "carrier_recovered_items": 2, "carrier_delivered_items data_type=logs": 3,
 		"carrier_dead_lettered_items": 4, "carrier_spilled_items": 5, "carrier_replayed_items": 6, "carrier_retries": 7,
-		"carrier_dropped_items": 210, "carrier_dropped_items reason=expired": 20,
+		"carrier_dropped_items": 280, "carrier_dropped_items reason=expired": 20,
 		"carrier_queued_items tier=ring": 8, "carrier_queued_items tier=log": 9,
 		"carrier_queued_bytes tier=ring": 100, "carrier_queued_bytes tier=log": 200,
 		"carrier_disk_usage_bytes": 11, "carrier_disk_limit_bytes": 12, "carrier_evicted_dead_letter_items": 13,
 		"carrier_blocked_time": 16, "carrier_queue_wait": 17,
 		"carrier_send_time outcome=success": 18, "carrier_send_time outcome=failure": 19,
 		"carrier_tenant_accepted_items tenant=(none)": 1, "carrier_tenant_delivered_items tenant=(none)": 3,
-		"carrier_tenant_failed_items": 214, "carrier_tenant_retries": 7,
+		"carrier_tenant_failed_items": 284, "carrier_tenant_retries": 7,
 		"carrier_tenant_queued_items": 17, "carrier_tenant_queued_bytes": 300,
 	} {
 		words := strings.Fields(query)

@@ -24,12 +24,16 @@ func (c *carrier) warnOfOrphans() {
 	directory := c.cfg.Queue.Directory
 	for _, folder := range queuedir.Orphans(vfs.OS{}, directory, c.registry.folders(directory)) {
 		message := "A queue folder holds data that no exporter owns, as after a rename. " +
-			"Bring its exporter back under the old id, or send the data with the command given here."
+			"Bring its exporter back under the old id, or send the data to this exporter's backend with the command given here."
+		sender := "--exporter " + shellWord(c.set.ID.String())
+		if !c.cfg.Queue.usesDisk() {
+			sender = "--config FILE"
+		}
 		if folder == queuedir.Folder(directory, c.set.ID) {
 			message = "This exporter has a backlog on disk, which durability: memory does not send. " +
 				"Change queue.durability back until it is sent, or send it with the command given here."
 		}
-		c.set.Logger.Warn(message, zap.String("folder", folder), zap.String("command", "carrierctl drain "+shellWord(folder)+" --config FILE"))
+		c.set.Logger.Warn(message, zap.String("folder", folder), zap.String("command", "carrierctl drain "+shellWord(folder)+" "+sender))
 	}
 }
 

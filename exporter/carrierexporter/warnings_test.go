@@ -45,7 +45,7 @@ func TestStartWarnsOfOrphansOnly(t *testing.T) {
 
 	warnings := logs.FilterFieldKey("command").All()
 	require.Len(t, warnings, 1)
-	assert.Equal(t, "carrierctl drain '"+queuedir.Folder(directory, settings("renamed").ID)+"' --config FILE", warnings[0].ContextMap()["command"])
+	assert.Equal(t, "carrierctl drain '"+queuedir.Folder(directory, settings("renamed").ID)+"' --exporter carrier/first", warnings[0].ContextMap()["command"])
 }
 
 func TestMemoryWarnsOfABacklogOnDisk(t *testing.T) {

@@ -6,18 +6,23 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
-func (e *loop) queueOf(h *handle) *queue {
-	return e.queues[slices.IndexFunc(e.queues, func(q *queue) bool { return q.signal == h.signal })]
+// queueFor returns nil for a signal that is not served.
+func (e *loop) queueFor(signal otlpwire.Signal) *queue {
+	if i := slices.IndexFunc(e.queues, func(q *queue) bool { return q.signal == signal }); i >= 0 {
+		return e.queues[i]
+	}
+	return nil
 }
 
 func (e *loop) env(q *queue, h *handle) lane.Env {
 	return lane.Env{
-		Now: e.now, Phase: e.phase, DrainUntil: e.phaseEnds,
+		Now: e.now, Phase: e.phase, DrainUntil: e.phaseEnds, Parked: h.parked,
 		Senders: h.freeSenders(), Workers: workers - e.working, DiskWorker: e.free(q, diskWorker), ReplayTurn: e.free(q, replayTurn),
 		DiskStalled: e.diskStalled, Room: e.budget.Room(h.use.Disk), MemoryFull: e.memory > e.limits.memory,
 		InTheWay: q.inTheWay, Unmirrored: q.mirrors.lostAt,
@@ -26,7 +31,7 @@ func (e *loop) env(q *queue, h *handle) lane.Env {
 
 // step asks a lane what to do, and does it.
 func (e *loop) step(h *handle) {
-	q := e.queueOf(h)
+	q := e.queueFor(h.signal)
 	h.touched = false
 	plan := h.Step(e.env(q, h))
 	e.follow(q, h, &plan)
@@ -129,6 +134,9 @@ func (e *loop) send(q *queue, h *handle, r *lane.Request) {
 		h.Sent(r, outcome, e.now.Sub(began), e.now)
 		if outcome != nil && outcome.Verdict == reply.Delivered {
 			q.deliveredAt = e.now
+		}
+		if outcome != nil && (outcome.Verdict != reply.Delivered || outcome.Rejected > 0) {
+			h.failure.note(outcome.Reason, e.now)
 		}
 		e.changed(h)
 		e.reporter.checkLane(q.signal, h.Lane, e.now)

@@ -14,11 +14,12 @@ const letterPatience = 10 * time.Second
 
 // deadLetters is the log of what the backend refuses for good. Its items stay queued until it has them.
 type deadLetters struct {
-	log     *logstore.Log // the job's, while there is one
-	evicted int64
-	waiting []letter
-	busy    bool
-	retryAt time.Time
+	log             *logstore.Log // the job's, while there is one
+	stored, evicted int64         // items
+	waiting         []letter
+	chores          []chore
+	busy            bool
+	retryAt         time.Time
 }
 
 type letter struct {
@@ -27,9 +28,16 @@ type letter struct {
 	deadline time.Time
 }
 
-func (d *deadLetters) add(t letter) { d.waiting = append(d.waiting, t) }
+// chore is an operation's use of the log. If done is set, it runs on the loop once the log is saved.
+type chore struct {
+	run  func(*logstore.Log) error
+	done func(error)
+}
 
-// writeDeadLetters starts a job for the waiting letters that fit the dead letters' share of the disk.
+func (d *deadLetters) add(t letter)     { d.waiting = append(d.waiting, t) }
+func (d *deadLetters) addChore(c chore) { d.chores = append(d.chores, c) }
+
+// writeDeadLetters starts a job for the chores, and for the waiting letters that fit the dead letters' share of the disk.
 func (e *loop) writeDeadLetters() {
 	d, room := &e.deadLetters, e.budget.DeadLetterRoom()
 	for ; len(d.waiting) > 0 && !e.set.DrainOnly; d.waiting = d.waiting[1:] {
@@ -46,14 +54,19 @@ func (e *loop) writeDeadLetters() {
 	for ; n < len(d.waiting) && cost+d.waiting[n].Cost() <= room; n++ {
 		cost += d.waiting[n].Cost()
 	}
-	if n == 0 {
+	if n+len(d.chores) == 0 {
 		return
 	}
-	job := letterJob{log: d.log, codecs: e.codecs, letters: d.waiting[:n:n], keep: room - cost}
-	d.waiting, d.busy = d.waiting[n:], true
+	job := letterJob{log: d.log, codecs: e.codecs, chores: d.chores, letters: d.waiting[:n:n], keep: room - cost}
+	d.waiting, d.chores, d.busy = d.waiting[n:], nil, true
 	e.budget.DeadLetters = max(e.budget.DeadLetters, min(e.budget.DeadLetters+cost, room))
 	start(e, job.run, func(job letterJob) {
-		d.busy, d.evicted, e.budget.DeadLetters = false, d.evicted+job.evicted, job.disk
+		d.busy, d.stored, d.evicted, e.budget.DeadLetters = false, job.usage.Unread, d.evicted+job.evicted, job.usage.Disk
+		for _, c := range job.chores {
+			if c.done != nil {
+				c.done(job.err)
+			}
+		}
 		for _, t := range job.letters[:job.written] {
 			t.done(true)
 		}
@@ -64,20 +77,26 @@ func (e *loop) writeDeadLetters() {
 	})
 }
 
-// letterJob evicts the oldest letters until at most keep bytes are left, and then writes new ones. Its second half is the result.
+// letterJob does the chores, evicts the oldest letters until at most keep bytes are left, and then writes new ones.
+// Its second half is the result.
 type letterJob struct {
 	log     *logstore.Log
 	codecs  codecs
+	chores  []chore
 	letters []letter
 	keep    int64
 
-	written       int
-	evicted, disk int64
-	err           error
+	written int
+	evicted int64
+	usage   logstore.Usage
+	err     error
 }
 
 func (j letterJob) run() letterJob {
-	for more := true; more && j.err == nil && j.log.Usage().Disk > j.keep+logstore.Overhead; {
+	for _, c := range j.chores {
+		j.err = cmp.Or(j.err, c.run(j.log))
+	}
+	for more := len(j.letters) > 0; more && j.err == nil && j.log.Usage().Disk > j.keep+logstore.Overhead; {
 		segment, items, err := j.log.Evict()
 		more, j.evicted, j.err = segment != 0, j.evicted+items, err
 	}
@@ -89,6 +108,6 @@ func (j letterJob) run() letterJob {
 		entries, err := j.log.Append(batches)
 		j.written, j.err = len(entries), cmp.Or(err, j.log.Flush())
 	}
-	j.disk = j.log.Usage().Disk
+	j.usage = j.log.Usage()
 	return j
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -22,7 +23,9 @@ import (
 type Engine struct {
 	intakes [len(otlpwire.Signals)]*intake
 	mail    *mailbox
-	loop    *loop // only for events, and once it has stopped
+	loop    *loop // only for events, and once it has stopped; but its settings never change
+
+	letterTask sync.Mutex // held by the one task on the dead letters
 }
 
 // Open recovers what the folder holds, and starts to deliver it.
@@ -33,7 +36,9 @@ func Open(set Settings) (*Engine, error) {
 		checkpointer: checkpointer{lock: &queuedir.FolderLock{FS: set.FS, Folder: set.Directory}},
 		reporter:     newReporter(set.Logger, set.OnHealth),
 	}
-	e.codecs.wire, e.codecs.stored = set.Destination.Compression()
+	if set.Destination != nil {
+		e.codecs.wire, e.codecs.stored = set.Destination.Compression()
+	}
 	if err := e.recover(); err != nil {
 		e.reporter.close()
 		return nil, fmt.Errorf("open the queue in %s: %w", set.Directory, errors.Join(err, e.closeFiles()))
@@ -106,7 +111,8 @@ func (e *loop) recover() error {
 	if err := lock.Stamp(); err != nil && lock.Held() && !vfs.IsFull(err) {
 		return err
 	}
-	e.budget.DeadLetters = e.deadLetters.log.Usage().Disk
+	letters := e.deadLetters.log.Usage()
+	e.budget.DeadLetters, e.deadLetters.stored = letters.Disk, letters.Unread
 	for _, q := range e.queues {
 		used, _ := q.ring.DiskUsed()
 		e.budget.Mirrors += used

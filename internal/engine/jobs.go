@@ -175,8 +175,24 @@ func (u logUser) run(job *lane.LogJob) (out logOutcome) {
 	return out
 }
 
-// read makes one sequential pass.
+func (u logUser) purge(chosen lane.Choice, out *lane.LogResult) (err error) {
+	out.Lost, err = u.log.Sweep(func(entry logstore.Entry) (bool, error) {
+		if !chosen(entry.Meta) {
+			return false, nil
+		}
+		out.Purged += int64(entry.Hi - entry.Lo)
+		return true, nil
+	})
+	return err
+}
+
+// read makes one sequential pass, after another for a purge.
 func (u logUser) read(job *lane.LogJob, out *lane.LogResult) error {
+	if job.Purge != nil {
+		if err := u.purge(job.Purge, out); err != nil {
+			return err
+		}
+	}
 	reader := u.log.Reader()
 	defer reader.Close()
 	var last lane.Loaded

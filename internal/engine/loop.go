@@ -222,6 +222,7 @@ func (e *loop) tick() {
 		view := signalView{stats: q.past, refused: q.intake.refused.Load(), strict: q.rules.Order == Strict && !q.rules.Paced}
 		for _, h := range q.lanes {
 			hung = hung || h.Stalled(e.now)
+			h.rates.update(h.Lane, e.now)
 			view.add(h.Lane)
 		}
 		e.reporter.watch(q.signal, view, e.now)

@@ -39,6 +39,7 @@ type queue struct {
 	byTenant    map[queuedir.Tenant]*handle // not the deferred lanes
 	retiring    int
 	past        lane.Stats // of lanes that have expired, and of damage that belongs to none
+	ringDamage  int64      // the items of that damage
 	deliveredAt time.Time
 
 	drained  []ringqueue.Record // a buffer for drain
@@ -59,6 +60,11 @@ type handle struct {
 	gate    *gate         // nil until a caller or a record has named the lane
 	log     *logstore.Log // the job's while there is one; nil until it is needed
 	stored  int64         // the log's size after its last job
+
+	forLetters bool // it only resends dead letters, and has no folder
+	parked     bool // under DrainOnly, no task has chosen it
+	failure    failure
+	rates      rates
 
 	use     lane.Use // as counted
 	probing bool     // its senders are counted as probes
@@ -93,9 +99,8 @@ func (e *loop) openQueue(signal otlpwire.Signal, heap *ringqueue.HeapShare) (*qu
 		q.intake.only = e.laneOf(q, "").gate
 	}
 	for _, d := range damage {
-		q.past.Recovered += int64(d.Items)
-		q.past.Dropped[Damaged] += int64(d.Items)
-		e.reporter.notice(signal, lane.Notice{Kind: lane.Dropped, Items: int64(d.Items), Reason: Damaged, Detail: d.Error()}, e.now)
+		q.ringDamage += int64(d.Items)
+		e.discarded(signal, int64(d.Items), Damaged, d.Error())
 	}
 	e.drain(q, lane.Disk)
 	return q, nil
@@ -175,13 +180,17 @@ func (e *loop) gaugePressure(q *queue) {
 
 // laneIn returns the lane that keeps its log in a folder, which it creates if need be.
 func (e *loop) laneIn(q *queue, folder string) *handle {
-	h := q.byFolder[folder]
-	if h == nil {
-		h = &handle{Lane: lane.New(&q.rules, folder, e.now), senders: &q.senders, signal: q.signal, folder: folder, since: e.now}
-		q.lanes, q.byFolder[folder] = append(q.lanes, h), h
-		e.budget.Lanes++
-		e.scheduler.touch(h)
+	if h := q.byFolder[folder]; h != nil {
+		return h
 	}
+	return e.addLane(q, folder, &q.rules)
+}
+
+func (e *loop) addLane(q *queue, folder string, rules *lane.Rules) *handle {
+	h := &handle{Lane: lane.New(rules, folder, e.now), senders: &q.senders, signal: q.signal, folder: folder, since: e.now, parked: e.set.DrainOnly}
+	q.lanes, q.byFolder[folder] = append(q.lanes, h), h
+	e.budget.Lanes++
+	e.scheduler.touch(h)
 	return h
 }
 
@@ -237,16 +246,13 @@ func (e *loop) expireLanes(q *queue, idle time.Duration) {
 	})
 }
 
-// otherLane returns the deferred lane of a tenant's own lane, or the other way round, or nil.
+// otherLane returns another live lane of the same tenant, or nil.
 func (q *queue) otherLane(h *handle) *handle {
 	tenant, known := h.Tenant()
-	switch {
-	case !known:
+	if !known {
 		return nil
-	case h.folder == tenant.Folder():
-		return q.byFolder[tenant.DeferredFolder()]
 	}
-	return q.byFolder[tenant.Folder()]
+	return cmp.Or(q.byFolder[tenant.Folder()], q.byFolder[tenant.DeferredFolder()], q.byFolder[letterLane(tenant)])
 }
 
 // retireLanes makes way for new tenants: the data of the refused lanes that have been quiet longest becomes

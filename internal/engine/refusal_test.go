@@ -153,6 +153,7 @@ func TestDrainKeepsWhatTheDeadLettersCannotTake(t *testing.T) {
 		r.close()
 		r.set.DrainOnly = true
 		r.open()
+		r.puts.Go(func() { _, _ = r.e.Do(r.Context(), Task{}, func(Progress) {}) })
 		r.fs.SetHook(memfs.Fail(syscall.ENOSPC, memfs.Create))
 		r.answer(only(holding(0), refuse(reply.Invalid)))
 		r.pass(5 * time.Minute)

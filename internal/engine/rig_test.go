@@ -392,7 +392,7 @@ func (r *rig) deadLetters() map[int]string {
 		if err != nil {
 			continue
 		}
-		body, err = otlpwire.Decompress(otlpwire.Codec(entry.Codec), body, entry.RawSize)
+		body, err = queuedir.Unpack(entry, body)
 		require.NoError(r, err)
 		for _, id := range decode(otlpwire.Signal(entry.Signal), body) {
 			reasons[id] = entry.Note

@@ -51,7 +51,7 @@ const (
 type Settings struct {
 	// Signals holds the signals to serve, each with its order.
 	Signals map[otlpwire.Signal]Order
-	// Destination is started before the engine is opened, and shut down after it is closed.
+	// Destination is started before the engine is opened, and shut down after it is closed. A Rescue that purges needs none.
 	Destination destination.Destination
 	Timeout     time.Duration // of one attempt
 	Retry       configretry.BackOffConfig
@@ -74,7 +74,7 @@ type Settings struct {
 	MetadataKeys []string
 	DrainTimeout time.Duration
 
-	// DrainOnly opens the queue to send what it holds: it accepts nothing and creates no mirror.
+	// DrainOnly opens the queue for tasks: it accepts nothing, creates no mirror, and sends only what a task chooses.
 	DrainOnly bool
 
 	Logger *zap.Logger
@@ -102,6 +102,15 @@ const defaultShardSize = 4 << 20
 
 func (s *Settings) durable() bool     { return s.Durability != Memory }
 func (s *Settings) multiTenant() bool { return len(s.MetadataKeys) > 0 }
+
+// taskSenders returns how many requests a task may have in flight for a tenant's dead letters, or for a folder
+// that it takes over. It leaves live data half.
+func (s *Settings) taskSenders() int {
+	if s.DrainOnly {
+		return s.Senders
+	}
+	return max(s.Senders/2, 1)
+}
 
 // heapShare says how much of the rings is on Go's heap. The heap grows to twice what is live, so a ring there
 // costs its size again in garbage. A little of that pays, because collections come less often, but

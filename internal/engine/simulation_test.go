@@ -307,7 +307,7 @@ func (s *simulation) requireRest() {
 	e := s.e.loop
 	s.e.mail.call(func() {
 		for h := range e.lanes {
-			q := e.queueOf(h)
+			q := e.queueFor(h.signal)
 			env := e.env(q, h)
 			// Nobody is woken when memory comes free: a lane reads ahead at its next step.
 			env.MemoryFull = env.MemoryFull || s.limits.memory < defaultLimits.memory

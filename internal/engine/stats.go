@@ -26,6 +26,7 @@ const (
 	Rejected    = lane.Rejected
 	Refused     = lane.Refused
 	Shutdown    = lane.Shutdown
+	Purged      = lane.Purged
 )
 
 // Stats is a snapshot of an engine. Totals count from Open.
@@ -33,6 +34,8 @@ type Stats struct {
 	Signals   map[otlpwire.Signal]SignalStats
 	DiskUsed  int64 // bytes in mirrors, logs and dead letters
 	DiskLimit int64 // 0 under Memory
+	// DeadLetters counts the items that are stored as such.
+	DeadLetters int64
 	// DeadLettersEvicted counts dead-lettered items that gave way to newer ones.
 	DeadLettersEvicted int64
 }
@@ -57,7 +60,7 @@ type LaneStats struct {
 }
 
 func (e *loop) snapshot() Stats {
-	stats := Stats{Signals: map[otlpwire.Signal]SignalStats{}, DeadLettersEvicted: e.deadLetters.evicted}
+	stats := Stats{Signals: map[otlpwire.Signal]SignalStats{}, DeadLetters: e.deadLetters.stored, DeadLettersEvicted: e.deadLetters.evicted}
 	if e.set.durable() {
 		stats.DiskUsed, stats.DiskLimit = e.budget.Used(), e.budget.Limit
 	}

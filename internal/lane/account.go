@@ -29,6 +29,13 @@ func (t Totals) Lost() (items int64) {
 	return items
 }
 
+// Discard counts items that were found on disk, and dropped before any lane took them on.
+func (t *Totals) Discard(items int64, reason DropReason, detail string) Notice {
+	t.Recovered += items
+	t.Dropped[reason] += items
+	return Notice{Dropped, items, reason, detail}
+}
+
 func (t *Totals) add(o Totals) {
 	t.Accepted, t.Recovered, t.Delivered = t.Accepted+o.Accepted, t.Recovered+o.Recovered, t.Delivered+o.Delivered
 	t.DeadLettered, t.Spilled = t.DeadLettered+o.DeadLettered, t.Spilled+o.Spilled
@@ -55,13 +62,14 @@ const (
 	Rejected                      // left out of a partial success
 	Refused                       // refused for good, with no room among the dead letters
 	Shutdown                      // unsent at the end, in a lane that is not durable
+	Purged                        // deleted by an operator
 )
 
 // DropReasons lists every reason.
-var DropReasons = [...]DropReason{Overwritten, Expired, Damaged, Rejected, Refused, Shutdown}
+var DropReasons = [...]DropReason{Overwritten, Expired, Damaged, Rejected, Refused, Shutdown, Purged}
 
 func (r DropReason) String() string {
-	return [...]string{"overwritten", "expired", "damaged", "rejected", "refused", "shutdown"}[r]
+	return [...]string{"overwritten", "expired", "damaged", "rejected", "refused", "shutdown", "purged"}[r]
 }
 
 // Notice is something that an operator may want to hear of.
@@ -95,15 +103,19 @@ const (
 
 type account struct {
 	Totals
-	ring   Tier
-	usedAt time.Time
+	inherited Totals
+	ring      Tier
+	usedAt    time.Time
 }
 
 // Inherit takes over from the tenant's other lane, which has ended, so that the tenant's totals still add up.
 func (l *Lane) Inherit(other *Lane) {
 	l.Name(other.tenant)
-	l.account.add(other.account.Totals)
+	l.account.inherited.add(other.Stats().Totals)
 }
+
+// OwnTotals returns the lane's totals without those that it has inherited.
+func (l *Lane) OwnTotals() Totals { return l.account.Totals }
 
 // enter counts items that the lane takes on.
 func (l *Lane) enter(origin Origin, items int64) {

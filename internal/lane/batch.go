@@ -40,6 +40,7 @@ type Batch struct {
 	opening  bool
 	neededAt uint64 // the last step that waited for the body
 	damage   string
+	purged   bool
 
 	// While it is held.
 	records     []ringqueue.Record
@@ -63,6 +64,9 @@ func (b *Batch) items() otlpwire.Range {
 // deferred reports whether another lane still counts the batch as its own. It is stored before it is
 // sent, so that it changes hands all at once.
 func (b *Batch) deferred() bool { return b.guest != nil && b.guest.Origin == OtherLane }
+
+// replayed reports whether the batch comes from the disk, and so falls under the limit on replay.
+func (b *Batch) replayed() bool { return b.entry != nil || b.guest != nil && b.guest.Origin == Disk }
 
 // share estimates how much of a size falls to some of the batch's items.
 func (b *Batch) share(size, items int) int {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
@@ -24,6 +25,44 @@ func (l *Lane) Retire(reason string) { l.retiring = reason }
 // Retiring reports whether Retire is in force.
 func (l *Lane) Retiring() bool { return l.retiring != "" }
 
+// Choice picks batches.
+type Choice func(logstore.Meta) bool
+
+// Purge has the chosen batches dropped, wherever they are.
+func (l *Lane) Purge(chosen Choice) { l.purge = either(l.purge, chosen) }
+
+func either(a, b Choice) Choice {
+	if a == nil {
+		return b
+	}
+	return func(m logstore.Meta) bool { return a(m) || b(m) }
+}
+
+// Purging reports whether a Purge is yet to be carried out in full.
+func (l *Lane) Purging() bool {
+	purged := func(b *Batch) bool { return b.purged }
+	return l.purge != nil || l.log.purge != nil || slices.ContainsFunc(l.held, purged) || slices.ContainsFunc(l.begun, purged)
+}
+
+// beginPurge marks the chosen batches that the lane has in hand, and leaves the rest to the next job on
+// the log. It waits for a moment when no batch is on its way between the two.
+func (l *Lane) beginPurge() {
+	if l.purge == nil || l.log.job != nil || l.log.sample != nil && l.log.sample.sent {
+		return
+	}
+	for _, b := range slices.Concat(l.held, l.begun) {
+		meta := b.meta
+		meta.Newest = b.newest.UnixNano() // it is set only by the seal
+		if (b.guest == nil || b.deferred()) && l.purge(meta) {
+			b.purged, b.stage = true, max(b.stage, full)
+		}
+	}
+	if l.rules.Durable {
+		l.log.purge = either(l.log.purge, l.purge)
+	}
+	l.purge = nil
+}
+
 // expiresAt goes by a batch's newest item, so that nothing is dropped before its time. It returns zero for never.
 func (l *Lane) expiresAt(b *Batch) time.Time {
 	if l.rules.MaxAge == 0 || b.guest != nil {
@@ -37,6 +76,8 @@ func (l *Lane) doom(b *Batch) (_ DropReason, doomed bool) {
 	switch {
 	case b.overwritten, b.entry != nil && b.entry.Segment() <= l.log.evictedThrough:
 		return Overwritten, true
+	case b.purged:
+		return Purged, true
 	case b.damage != "":
 		return Damaged, true
 	case b.deferred():

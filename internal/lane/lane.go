@@ -58,6 +58,7 @@ type Env struct {
 	Now        time.Time
 	Phase      Phase
 	DrainUntil time.Time
+	Parked     bool // no request may begin
 
 	Senders, Workers       int   // that are free for this lane
 	DiskWorker, ReplayTurn bool  // likewise
@@ -114,6 +115,7 @@ type Lane struct {
 	reserved bool      // a sender is kept for the request that is being prepared
 	retiring string    // why all its data is to become dead letters
 	deferAt  time.Time // when to try again, after the deferred lane has handed data back
+	purge    Choice    // for beginPurge
 	turns    turns
 	account  account
 
@@ -145,7 +147,8 @@ func (l *Lane) Step(env Env) Plan {
 	before := l.outlook()
 
 	l.review()      // what the backend has refused leaves the window
-	l.dropDoomed()  // what has expired, was overwritten, is damaged or has nowhere to go is dropped
+	l.beginPurge()  // what an operator has chosen is marked
+	l.dropDoomed()  // what has expired, was overwritten or purged, is damaged or has nowhere to go is dropped
 	l.beginHeld()   // sealed batches enter the window, unless a backlog is ahead of them
 	l.retire()      // all leaves the window, if the lane must make way
 	l.dispatch()    // requests go out, or their data is asked for

@@ -33,6 +33,7 @@ type logView struct {
 	take, putBack, acks []logstore.Entry
 	deliveries          int // requests whose items are among the acks
 	unflushed, evict    bool
+	purge               Choice
 
 	evictedThrough uint64    // segments up to this number are gone
 	lackingSince   time.Time // a spill has been waiting for disk space since then
@@ -77,6 +78,7 @@ type LogJob struct {
 	Take, PutBack, Ack []logstore.Entry
 	Load               []logstore.Entry
 	Evict              bool
+	Purge              Choice
 	Read               Tier // the most entries, and about the most bytes before compression
 	WithBodies         bool
 	Sample             delivery.Need
@@ -96,6 +98,7 @@ type LogResult struct {
 	Lost         []*format.Damage // unread items that the reading met
 	Evicted      uint64           // the segment's number
 	EvictedItems int64            // that were unread
+	Purged       int64            // likewise
 	Appended     []logstore.Entry
 	Usage        logstore.Usage
 	// A write that failed for lack of space is not among these: Env.Room will say when to try again.
@@ -124,6 +127,7 @@ func (l *Lane) startLogJob() {
 	}
 	job, load := LogJob{Take: g.take, PutBack: g.putBack, Ack: g.acks, Evict: g.evict}, []*Batch(nil)
 	if l.env.Phase != Stopping && !g.readAt.After(l.env.Now) {
+		job.Purge = g.purge
 		for _, b := range l.begun {
 			if b.body == nil && b.neededAt == l.steps {
 				job.Load, load = append(job.Load, *b.entry), append(load, b)
@@ -138,7 +142,7 @@ func (l *Lane) startLogJob() {
 	// The cursor is written once as many requests were delivered as are being replayed: a crash then
 	// repeats at most twice that many. At shutdown it is written at once.
 	flush := len(g.acks) > 0 && (g.deliveries >= l.turns.replaying || l.env.Phase == Stopping) || g.unflushed && !g.flushAt.After(l.env.Now)
-	if len(spill)+len(load) == 0 && job.Read == (Tier{}) && job.Sample == delivery.Nothing && !flush && !g.evict {
+	if len(spill)+len(load) == 0 && job.Read == (Tier{}) && job.Sample == delivery.Nothing && !flush && !g.evict && job.Purge == nil {
 		return
 	}
 	if !l.env.DiskWorker {
@@ -160,6 +164,12 @@ func (l *Lane) Logged(result LogResult, now time.Time) {
 
 	if g.evictedThrough = max(g.evictedThrough, result.Evicted); result.EvictedItems > 0 {
 		l.countDropped(result.EvictedItems, Overwritten, "")
+	}
+	if result.Purged > 0 {
+		l.countDropped(result.Purged, Purged, "")
+	}
+	if job.Purge != nil && !result.ReadFailed {
+		g.purge = nil
 	}
 	for _, damage := range result.Lost {
 		l.countDropped(int64(damage.Items), Damaged, damage.Error())

@@ -38,7 +38,7 @@ type Excerpt struct {
 func (l *Lane) prepare(r *Request, open bool) bool {
 	first := r.pieces[0].Batch
 	r.Key, r.Signal, r.Codec = first.meta.Key, uint8(l.rules.Signal), uint8(l.rules.Codec)
-	r.Items, r.WireSize, r.Excerpts, r.Oldest, r.Replay = 0, 0, nil, first.meta.Oldest, first.entry != nil
+	r.Items, r.WireSize, r.Excerpts, r.Oldest, r.Replay = 0, 0, nil, first.meta.Oldest, first.replayed()
 	used := map[*Batch]bool{}
 	for _, p := range r.pieces {
 		used[p.Batch] = true

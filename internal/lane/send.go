@@ -86,8 +86,8 @@ func (l *Lane) piece(b *Batch) delivery.Piece[*Batch] {
 // maySend is false once shutdown has no more use for the lane's backend. One that only asked for a pause is still
 // up, and is waited for. A request that shutdown would cut short is not begun: the next start would repeat it.
 func (l *Lane) maySend() bool {
-	if l.env.Phase != Draining {
-		return l.env.Phase == Running
+	if l.env.Phase != Draining || l.env.Parked {
+		return l.env.Phase == Running && !l.env.Parked
 	}
 	t, latest := l.Trouble(), l.env.DrainUntil.Add(-l.turns.roundTrip*3/2)
 	return l.env.Now.Before(latest) && (!t.Paused || t.Last.RetryAfter > 0 && t.Resumes.Before(latest))
@@ -141,7 +141,7 @@ func (l *Lane) dispatch() {
 		}
 		if r != nil && len(r.Pieces) > 0 {
 			r.Pieces[0].Batch.neededAt = l.steps
-			if r.Pieces[0].Batch.entry != nil && !r.Scout && !l.env.ReplayTurn {
+			if r.Pieces[0].Batch.replayed() && !r.Scout && !l.env.ReplayTurn {
 				l.plan.Needs |= ReplayTurn
 				break
 			}

@@ -26,7 +26,7 @@ func (l *Lane) overdueAt(b *Batch) time.Time {
 	now, fresh := b.sealedAt, l.rules.Order == delivery.FreshFirst && b.guest == nil
 	lagging := l.window.Failing() || l.log.unread > 0 && b.stage != begun || fresh && l.log.items() > 0 && !b.sent
 	switch {
-	case b.overwritten || b.guest != nil && b.guest.Withdrawn:
+	case b.overwritten || b.purged || b.guest != nil && b.guest.Withdrawn:
 		return time.Time{}
 	case l.unmirrored(b) || b.deferred():
 		return now
@@ -62,7 +62,7 @@ func (l *Lane) spillable() (batches []*Batch, cost int64) {
 		cost = logstore.Overhead
 	}
 	for _, b := range l.held[:overdue] {
-		if b.overwritten || b.guest != nil && b.guest.Withdrawn {
+		if b.overwritten || b.purged || b.guest != nil && b.guest.Withdrawn {
 			continue
 		}
 		more := logstore.Batch{Meta: b.meta, Body: b.body}.Cost()

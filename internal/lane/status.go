@@ -42,6 +42,15 @@ func (l *Lane) Trouble() (t Trouble) {
 	return t
 }
 
+// NextAttempt returns when the lane's pause, or else the first backoff of one of its requests, ends. It is zero without either.
+func (l *Lane) NextAttempt(now time.Time) time.Time { return l.window.WakeAt(now) }
+
+// Deferred reports whether the lane holds data that its tenant's main lane has set aside.
+func (l *Lane) Deferred() bool { return l.named && l.folder == l.tenant.DeferredFolder() }
+
+// Sending returns the number of the lane's requests in flight.
+func (l *Lane) Sending() int { return l.window.Sending() }
+
 // Proven reports whether the backend has taken data of the lane, and is not failing now.
 func (l *Lane) Proven() bool { return l.window.Proven() }
 
@@ -89,6 +98,7 @@ type Stats struct {
 // Stats returns a snapshot.
 func (l *Lane) Stats() Stats {
 	s := Stats{Totals: l.account.Totals, Ring: l.account.ring, Oldest: l.OldestInRing()}
+	s.Totals.add(l.account.inherited)
 	if items := l.log.items(); items > 0 {
 		s.Log = Tier{items, l.log.usage.Bytes}
 	}

@@ -93,16 +93,39 @@ type place struct {
 // find returns the first unread items at or after a place.
 func (r *Reader) find(from place) (Entry, error) {
 	for _, s := range r.log.segments {
-		for _, unread := range s.unread {
-			if s.number > from.segment || s.number == from.segment && unread.hi > from.item {
-				if s.number == from.segment {
-					unread.lo = max(unread.lo, from.item)
-				}
-				return r.findIn(s, unread)
-			}
+		var item int64
+		if s.number == from.segment {
+			item = from.item
+		}
+		if i, _ := s.unread.touching(interval{item + 1, item + 1}); s.number >= from.segment && i < len(s.unread) {
+			return r.findIn(s, interval{max(s.unread[i].lo, item), s.unread[i].hi})
 		}
 	}
 	return Entry{}, io.EOF
+}
+
+// Sweep visits the unread entries, oldest first, and acknowledges those for which visit reports true.
+// It takes none, and stops at the first error. It returns the damage that it has met, whose items are done.
+func (l *Log) Sweep(visit func(Entry) (done bool, _ error)) (lost []*format.Damage, _ error) {
+	r := l.Reader()
+	defer r.Close()
+	for at := (place{}); ; {
+		e, err := r.find(at)
+		if damage, ok := errors.AsType[*format.Damage](err); ok {
+			lost = append(lost, damage)
+			continue
+		} else if errors.Is(err, io.EOF) {
+			return lost, nil
+		} else if err != nil {
+			return lost, err
+		}
+		if done, err := visit(e); err != nil {
+			return lost, err
+		} else if done {
+			l.Ack(e)
+		}
+		at = place{e.segment.number, e.interval().hi}
+	}
 }
 
 // findIn returns the entry that holds the first of the wanted items, narrowed to those.
@@ -185,7 +208,8 @@ func (l *Log) PutBack(e Entry) {
 
 // Ack marks items done, in any order. Flush makes that last.
 func (l *Log) Ack(e Entry) {
-	if s := l.segmentOf(e); s != nil {
+	// An entry that another Log has read may belong to an append that failed.
+	if s := l.segmentOf(e); s != nil && e.Lo < e.Hi && e.interval().hi <= s.items {
 		s.unread.remove(e.interval())
 		s.done.add(e.interval())
 		l.changed = true

@@ -6,6 +6,7 @@
 //	<signal>/*.mirror    the ring's mirrors
 //	<signal>/<lane>/     a log, named after its tenant
 //	dead-letters/        a log
+//	control/socket       see package control
 //
 // docs/format.md describes what the files hold.
 package queuedir

@@ -105,7 +105,7 @@ func TestTokensStayOutOfFilesAndLogs(t *testing.T) {
 		require.NoError(t, err)
 		assert.Zero(t, info.Mode().Perm()&0o077, "%s is open to others", path)
 		stored.WriteString(path)
-		if !entry.IsDir() {
+		if entry.Type().IsRegular() {
 			content, err := os.ReadFile(path)
 			require.NoError(t, err)
 			stored.Write(content)
