@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -216,4 +217,23 @@ func TestLanesAreBoundedAndExpire(t *testing.T) {
 		err = r.put(tenant(strings.Repeat("x", queuedir.MaxTenantSize)), 1, 200)
 		assert.True(r, consumererror.IsPermanent(err), err)
 	}, withTenants, withBackendDown, withDisk(256*mib))
+}
+
+// Looking for a lane that can make way takes the loop through all of them, so it is done once a tick at most.
+func TestRefusingMoreTenantsLeavesTheLoopAlone(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.answer(hung)
+		require.NoError(r, r.put(tenant("first"), 1, 16))
+		require.ErrorIs(r, r.put(tenant("second"), 1, 16), errLanes)
+
+		resume := make(chan struct{})
+		defer close(resume)
+		r.e.mail.post(func() { <-resume })
+		refused := make(chan error, 1)
+		r.puts.Go(func() { refused <- r.put(tenant("third"), 1, 16) })
+		synctest.Wait()
+		require.Len(r, refused, 1, "the caller waits for the loop")
+		assert.ErrorIs(r, <-refused, errLanes)
+	}, withTenants, func(r *rig) { r.limits.lanes = 1 })
 }
