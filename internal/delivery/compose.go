@@ -151,7 +151,7 @@ func (w *Window[B]) compose(free iter.Seq[Piece[B]], regrouped bool) *Request[B]
 			if gap(last, p) == betweenRecords {
 				// A batch that goes by itself needs no compressing again.
 				full := !regrouped && p.Batch != last.Batch && first.Batch == last.Batch && size >= w.limit.size*3/4
-				if full || !w.set.Divisible || w.suspect(first.Source) {
+				if full || (p.Lone || last.Lone) && !w.mergesLone() || !w.set.Divisible || w.suspect(first.Source) {
 					break
 				}
 				whole = len(pieces)
@@ -177,6 +177,12 @@ func (w *Window[B]) compose(free iter.Seq[Piece[B]], regrouped bool) *Request[B]
 		return nil
 	}
 	return &Request[B]{Pieces: pieces}
+}
+
+// mergesLone reports whether lone requests are worth compressing again to save round trips.
+func (w *Window[B]) mergesLone() bool {
+	queueing := w.set.Order.Ordered() || len(w.fresh) > w.concurrency.limit-w.sending
+	return queueing && (w.slowFor >= farAfter || w.merging.pays())
 }
 
 // What lies between two neighbouring pieces. A request is halved at the widest gap that it has.

@@ -84,6 +84,7 @@ func (b *blame) note(id uint64, s source) {
 // Finish ends an attempt, which took the given time. If it was delivered, the window has forgotten its pieces.
 func (w *Window[B]) Finish(r *Request[B], out reply.Outcome, took time.Duration, now time.Time) {
 	w.Cancel(r)
+	w.merging.note(out.Verdict, took)
 	switch {
 	case out.Verdict == reply.Delivered:
 		w.pass(r, took, now)

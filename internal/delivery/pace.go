@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
+
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 func (w *Window[B]) newBackOff() backoff.ExponentialBackOff {
@@ -41,6 +43,30 @@ func (c *concurrency) fail() {
 	}
 	c.limit, c.passes = 1, 0
 }
+
+const (
+	// A backend that has ever answered within quickTrip is near. If it is slow, that is its own work, which merging does not lessen.
+	quickTrip = 3 * time.Millisecond
+	// throttleMemory is the requests that must pass before a backend is no longer thought to limit their rate.
+	throttleMemory = 64
+)
+
+// merging is what says that a backend would take more data in fewer requests.
+type merging struct {
+	near      bool
+	trips     time.Duration // the sum of all round trips
+	throttled int
+}
+
+func (m *merging) note(verdict reply.Verdict, took time.Duration) {
+	if verdict == reply.Unavailable {
+		m.throttled = throttleMemory
+	} else if verdict == reply.Delivered {
+		m.near, m.trips, m.throttled = m.near || took < quickTrip, m.trips+took, max(m.throttled-1, 0)
+	}
+}
+
+func (m *merging) pays() bool { return m.throttled > 0 || !m.near && m.trips >= farAfter }
 
 // The size limit stays at what has passed for limitHold after a request seemed too large, so that a real
 // limit is seldom probed, and for badDataHold after bad data, because merging would only spread the next.

@@ -41,6 +41,7 @@ type Piece[B comparable] struct {
 	Oldest, Newest int64 // when its batch's items were accepted, in Unix nanoseconds
 	Recovered      bool  // it was accepted before this start, and may have been delivered then
 	Vouched        bool  // later data passed when nothing else did, so a failure is its own
+	Lone           bool  // its batch is one large request, compressed already
 
 	// Set by Open.
 	Source       uint64
@@ -125,6 +126,7 @@ type Window[B comparable] struct {
 	outage
 	concurrency    concurrency
 	limit          sizeLimit
+	merging        merging
 	selectiveUntil time.Time     // until then, a pause that the backend asks for holds only the request that it answers
 	slowFor        time.Duration // the sum of the round trips since the last quick one
 }

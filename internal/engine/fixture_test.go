@@ -27,14 +27,12 @@ import (
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
-// testdata/format-1 was left by a killed engine, and must never be rewritten. It has gzip and zstd
-// batches, a segment that its cursor calls partly done, records that are only in a mirror with
-// a released one between them, and a dead letter. Each item's name is its number in its lane.
-func TestFormat1OpensWhole(t *testing.T) {
-	t.Parallel()
-	folder := t.TempDir()
-	require.NoError(t, os.CopyFS(folder, os.DirFS("testdata/format-1")))
-
+// drainFixture opens a copy of a queue in testdata, and requires that it delivers the named items.
+// Each was left by a killed engine, and must never be rewritten. An item's name is its number in its lane.
+func drainFixture(t *testing.T, name string, want map[laneID][]string) (folder string) {
+	t.Helper()
+	folder = t.TempDir()
+	require.NoError(t, os.CopyFS(folder, os.DirFS("testdata/"+name)))
 	synctest.Test(t, func(t *testing.T) {
 		sink := &nameSink{t: t, names: map[laneID][]string{}}
 		e, err := Open(Settings{
@@ -45,18 +43,32 @@ func TestFormat1OpensWhole(t *testing.T) {
 		})
 		require.NoError(t, err)
 		require.NoError(t, e.Close(context.Background()))
-
-		assert.Equal(t, map[laneID][]string{
-			{otlpwire.Traces, ""}:      itemNames(0, 20),
-			{otlpwire.Traces, "acme"}:  itemNames(4, 20),
-			{otlpwire.Metrics, ""}:     itemNames(0, 20),
-			{otlpwire.Metrics, "acme"}: itemNames(0, 20),
-			{otlpwire.Logs, ""}:        itemNames(0, 20),
-			{otlpwire.Logs, "acme"}:    itemNames(0, 22),
-		}, sink.names)
+		assert.Equal(t, want, sink.names)
 		for signal, s := range e.Stats().Signals {
 			assert.Equal(t, s.Recovered, s.Delivered, signal.String())
 		}
+	})
+	return folder
+}
+
+// The queue has a mirror with gzip, zstd and uncompressed records; a segment with a client's gzip request
+// and with a batch whose note counts the items of three; and a tenant's deferred log.
+func TestFormat2OpensWhole(t *testing.T) {
+	t.Parallel()
+	drainFixture(t, "format-2", map[laneID][]string{{otlpwire.Logs, ""}: itemNames(0, 72), {otlpwire.Logs, "acme"}: itemNames(0, 1)})
+}
+
+// The queue has gzip and zstd batches, a segment that its cursor calls partly done, records
+// that are only in a mirror with a released one between them, and a dead letter.
+func TestFormat1OpensWhole(t *testing.T) {
+	t.Parallel()
+	folder := drainFixture(t, "format-1", map[laneID][]string{
+		{otlpwire.Traces, ""}:      itemNames(0, 20),
+		{otlpwire.Traces, "acme"}:  itemNames(4, 20),
+		{otlpwire.Metrics, ""}:     itemNames(0, 20),
+		{otlpwire.Metrics, "acme"}: itemNames(0, 20),
+		{otlpwire.Logs, ""}:        itemNames(0, 20),
+		{otlpwire.Logs, "acme"}:    itemNames(0, 22),
 	})
 
 	dead, err := logstore.Open(vfs.OS{}, queuedir.DeadLetterDir(folder), 0)

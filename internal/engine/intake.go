@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,9 @@ type intake struct {
 	rejects      bool
 	blockTimeout time.Duration
 
+	appraiser appraiser
+
+	wake chan<- struct{}
 	mail *mailbox
 	// These run on the loop.
 	openGate func(queuedir.Tenant) *gate // nil at the limit of lanes
@@ -79,19 +83,30 @@ func (in *intake) put(ctx context.Context, req otlpwire.Request) (err error) {
 	if p.gate, err = in.gateFor(ctx); err != nil {
 		return err
 	}
+	if len(req.Compressed) <= in.recordSize && in.appraiser.keeps(req) {
+		defer in.wakeLoop() // the record is a whole batch, however little of the ring it takes
+		return p.record(&ringqueue.Entry{Payload: req.Compressed, Items: req.Items, Codec: uint8(req.Codec), RawSize: len(req.Bytes)}, p.began)
+	}
 	if len(req.Bytes) <= in.recordSize {
-		return p.record(req.Bytes, req.Items, p.began)
+		return p.record(&ringqueue.Entry{Payload: req.Bytes, Items: req.Items}, p.began)
 	}
 	for chunk, err := range otlpwire.Split(req.Signal, req.Bytes, in.recordSize) {
 		if err != nil {
 			return consumererror.NewPermanent(err)
 		}
-		if err := p.record(chunk.Bytes, chunk.Items, time.Now()); err != nil {
+		if err := p.record(&ringqueue.Entry{Payload: chunk.Bytes, Items: chunk.Items}, time.Now()); err != nil {
 			return err
 		}
 		left -= chunk.Items
 	}
 	return nil
+}
+
+func (in *intake) wakeLoop() {
+	select {
+	case in.wake <- struct{}{}:
+	default:
+	}
 }
 
 func (in *intake) gateFor(ctx context.Context) (*gate, error) {
@@ -116,7 +131,7 @@ func (in *intake) gateFor(ctx context.Context) (*gate, error) {
 	return opened, nil
 }
 
-func (p *putting) record(payload []byte, items int, now time.Time) error {
+func (p *putting) record(entry *ringqueue.Entry, now time.Time) error {
 	if !p.gate.open.up.Load() {
 		if err := p.awaitShare(); err != nil {
 			return err
@@ -127,7 +142,7 @@ func (p *putting) record(payload []byte, items int, now time.Time) error {
 	if p.only != nil {
 		hint = p.ring.Affinity()
 	}
-	entry := &ringqueue.Entry{Key: string(p.gate.tenant), Payload: payload, Items: items, Time: now.UnixNano()}
+	entry.Key, entry.Time = string(p.gate.tenant), now.UnixNano()
 	err := p.ring.TryPut(hint, entry)
 	if errors.Is(err, ringqueue.ErrFull) {
 		err = p.awaitRoom(hint, entry)
@@ -196,13 +211,17 @@ func (p *putting) aroundRing(entry *ringqueue.Entry, cause error) error {
 		return consumererror.NewPermanent(errItemSize)
 	}
 	failure := fmt.Errorf("%w: neither the backend nor the disk queue took the request, and the ring could not: %s", ErrFull, cause.Error())
+	compression := p.wire
+	if entry.Codec != 0 {
+		compression = otlpwire.Compression{} // a copy
+	}
 	answered := make(chan struct{})
 	guest := &lane.Guest{Origin: lane.Client, Done: func() { close(answered) }, Batch: logstore.Batch{
 		Meta: logstore.Meta{
 			Key: entry.Key, Signal: uint8(p.signal), Codec: uint8(p.wire.Codec),
-			Items: entry.Items, RawSize: len(entry.Payload), Oldest: entry.Time, Newest: entry.Time,
+			Items: entry.Items, RawSize: cmp.Or(entry.RawSize, len(entry.Payload)), Oldest: entry.Time, Newest: entry.Time,
 		},
-		Body: p.wire.Compress(p.signal, entry.Payload),
+		Body: compression.Compress(p.signal, entry.Payload),
 	}}
 	ctx, done := p.waiting(failure)
 	defer done()

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"hash/crc32"
@@ -84,9 +85,10 @@ func (e *loop) openQueue(signal otlpwire.Signal, heap *ringqueue.HeapShare) (*qu
 	}
 	q.intake = &intake{
 		signal: signal, ring: ring, recordSize: min(q.rules.BatchSize, set.ShardSize/2), keys: queuedir.NewTenantKeys(e.set.MetadataKeys),
-		wire: e.codecs.wire, rejects: e.set.Policy == Reject, blockTimeout: e.set.BlockTimeout, mail: e.mail,
-		openGate: func(tenant queuedir.Tenant) *gate { return e.openGate(q, tenant) },
-		host:     func(guest *lane.Guest, cause error) { e.host(q, guest, cause) },
+		wire: e.codecs.wire, rejects: e.set.Policy == Reject, blockTimeout: e.set.BlockTimeout, mail: e.mail, wake: e.wake,
+		appraiser: appraiser{wire: e.codecs.wire, rules: &q.rules},
+		openGate:  func(tenant queuedir.Tenant) *gate { return e.openGate(q, tenant) },
+		host:      func(guest *lane.Guest, cause error) { e.host(q, guest, cause) },
 		withdraw: func(guest *lane.Guest) {
 			guest.Withdrawn = true
 			e.scheduler.touch(e.laneOf(q, queuedir.Tenant(guest.Key)))
@@ -122,7 +124,11 @@ func (e *loop) drain(q *queue, origin lane.Origin) {
 			}
 			e.scheduler.touch(h)
 		}
-		h.Add(lane.Record{Ref: r, Size: r.Len(), Items: r.Items(), Time: r.Time()}, origin, e.now)
+		record := lane.Record{Ref: r, Size: r.RawSize(), Items: r.Items(), Time: r.Time(), Codec: otlpwire.Codec(r.Codec())}
+		if record.Codec != otlpwire.None {
+			record.Body = bytes.Clone(r.Payload()) // a job for the copy would cost the loop more
+		}
+		h.Add(record, origin, e.now)
 	}
 	clear(records) // or they would keep a retired shard in memory
 	if q.drained = records; h != nil {

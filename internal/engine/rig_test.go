@@ -49,6 +49,8 @@ type rig struct {
 	e    *Engine
 	logs *observer.ObservedLogs
 	link *link
+	// clients is how requests have been compressed when they are put, as through the relay.
+	clients otlpwire.Compression
 	// destination, if set, takes the place of the backend and its ledger.
 	destination destination.Destination
 	sources     int // if set, a request has up to three parts, from so many resources
@@ -204,8 +206,13 @@ func (r *rig) putWith(ctx context.Context, e *Engine, lane laneID, items, size i
 	for i := 0; i < items && r.sources > 0; i += partItems {
 		payload = appendPart(payload, (first+i/partItems)%r.sources, encode(lane.signal, bodies[i:min(i+partItems, items)]))
 	}
-	err := e.Put(ctx, otlpwire.Request{Signal: lane.signal, Bytes: payload, Items: items})
-	clear(payload) // the engine must not have kept it
+	req := otlpwire.Request{Signal: lane.signal, Bytes: payload, Items: items}
+	if r.clients.Codec != otlpwire.None {
+		req.Codec, req.Compressed = r.clients.Codec, r.clients.Compress(lane.signal, payload)
+	}
+	err := e.Put(ctx, req)
+	clear(payload) // the engine must not have kept them
+	clear(req.Compressed)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

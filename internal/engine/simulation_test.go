@@ -91,7 +91,7 @@ func (s *simulation) reconfigure() {
 	set.FlushTimeout = pick(s.random, 0, 200*time.Millisecond, 3*time.Second)
 	set.ReplayRate = pick[int64](s.random, 0, 0, 50*kib)
 	s.wire.Codec = pick(s.random, otlpwire.None, otlpwire.None, otlpwire.None, otlpwire.None, otlpwire.Gzip, otlpwire.Zstd)
-	s.stored.Codec = s.wire.Codec
+	s.stored.Codec, s.clients.Codec = s.wire.Codec, pick(s.random, otlpwire.None, s.wire.Codec, s.wire.Codec)
 	s.diskLimit = max(s.diskLimit, set.MaxDiskSize)
 }
 

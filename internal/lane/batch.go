@@ -44,6 +44,7 @@ type Batch struct {
 
 	// While it is held.
 	records     []ringqueue.Record
+	ringBytes   int64
 	counts      []byte // the note so far
 	guest       *Guest
 	sealedAt    time.Time
@@ -78,15 +79,18 @@ type Record struct {
 	Ref         ringqueue.Record
 	Size, Items int
 	Time        int64 // of its acceptance, in Unix nanoseconds
+	// Body is a copy of the payload if its client compressed it, in Codec. Size is then that before compression.
+	Body  []byte
+	Codec otlpwire.Codec
 }
 
-// Add puts a record in the batch that is filling.
+// Add puts a record in the batch that is filling. One that is compressed is a sealed batch by itself.
 func (l *Lane) Add(r Record, origin Origin, now time.Time) {
 	l.env.Now, l.turns.liveAt, l.retiring = now, now, ""
 	at, limit, b := localTime(r.Time, now), l.rules.BatchSize, l.filling()
 	tooMany := func(items int) bool { return l.rules.BatchItems > 0 && items > l.rules.BatchItems }
 	// A batch expires by its newest item, so a much younger record would keep the others too long.
-	if b != nil && (b.meta.RawSize+r.Size > limit || tooMany(b.meta.Items+r.Items) || l.rules.MaxAge > 0 && at.Sub(b.oldest) > l.rules.MaxAge/16) {
+	if b != nil && (r.Body != nil || b.meta.RawSize+r.Size > limit || tooMany(b.meta.Items+r.Items) || l.rules.MaxAge > 0 && at.Sub(b.oldest) > l.rules.MaxAge/16) {
 		b.stage, b = full, nil
 	}
 	if b == nil {
@@ -103,6 +107,11 @@ func (l *Lane) Add(r Record, origin Origin, now time.Time) {
 	if b.meta.RawSize >= limit-limit/16 || tooMany(b.meta.Items+1) || !l.rules.Divisible {
 		b.stage = full
 	}
+	if r.Body != nil {
+		b.meta.Codec, r.Size = uint8(r.Codec), len(r.Body)
+		l.Sealed(b, r.Body, now)
+	}
+	b.ringBytes += int64(r.Size)
 	l.account.ring = Tier{l.account.ring.Items + int64(r.Items), l.account.ring.Bytes + int64(r.Size)}
 	l.enter(origin, int64(r.Items))
 }
@@ -237,7 +246,7 @@ func (l *Lane) releaseBatch(b *Batch) {
 func (l *Lane) releaseRecords(b *Batch) {
 	if b.records != nil {
 		l.plan.Release, b.records = append(l.plan.Release, b.records...), nil
-		l.account.ring.Bytes -= int64(b.meta.RawSize)
+		l.account.ring.Bytes -= b.ringBytes
 	}
 }
 

@@ -1,10 +1,12 @@
 package lane
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
 
@@ -75,10 +77,20 @@ func (l *Lane) beginHeld() {
 	}
 }
 
+// LoneSize returns the size before compression from which sending a request by itself costs less than compressing it again.
+func (r *Rules) LoneSize() int { return min(32<<10, r.BatchSize/4) }
+
+// lone reports whether a batch is one client's large request, and can be sent without compressing it again.
+func (l *Lane) lone(b *Batch) bool {
+	first, _ := binary.Uvarint([]byte(b.meta.Note))
+	codec := otlpwire.Codec(b.meta.Codec)
+	return int(first) == b.meta.Items && b.meta.RawSize >= l.rules.LoneSize() && codec == l.rules.Codec && codec != otlpwire.None
+}
+
 func (l *Lane) piece(b *Batch) delivery.Piece[*Batch] {
 	return delivery.Piece[*Batch]{
 		Batch: b, Range: b.items(), Size: b.share(b.meta.RawSize, b.items().Len()),
-		Oldest: b.meta.Oldest, Newest: b.meta.Newest, Recovered: l.recovered(b),
+		Oldest: b.meta.Oldest, Newest: b.meta.Newest, Recovered: l.recovered(b), Lone: l.lone(b),
 		Vouched: b.entry != nil && b.entry.Before(l.log.vouchedUntil),
 	}
 }

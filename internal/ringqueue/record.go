@@ -12,7 +12,7 @@ import (
 //	header   0 header sum (4)   4 body sum (4)   8 position (8)   16 time (8)
 //	        24 payload length (4)   28 items (4)   32 key length (2)   34 preface length (2)
 //	body     key, preface, payload, then padding
-//	preface  0 codec (1)   1 raw size (4)   5 note; only a compressed payload has a preface
+//	preface  0 codec (1)   1 raw size (4); only a compressed payload has a preface
 //	trailer  0 sum (4)   4 items (4)   8 position (8)   16 record size (4)
 //
 // The trailer is written last, so it tells a record that was damaged from one that
@@ -21,14 +21,11 @@ const (
 	cellSize    = 64
 	headerSize  = 36
 	trailerSize = 20
-	noteOffset  = 5 // in a preface
+	prefaceSize = 5
 )
 
-// The lengths of the longest key and the longest note.
-const (
-	MaxKey  = math.MaxUint16
-	MaxNote = math.MaxUint16 - noteOffset
-)
+// MaxKey is the length of the longest key.
+const MaxKey = math.MaxUint16
 
 var le = binary.LittleEndian
 
@@ -38,11 +35,9 @@ type Entry struct {
 	Payload []byte
 	Items   int
 	Time    int64 // Unix nanoseconds
-	// Codec is not zero if Payload is compressed. Only then are RawSize and Note kept, which say
-	// what could otherwise be learnt only by decompressing it.
+	// Codec is not zero if Payload is compressed. Only then is RawSize kept.
 	Codec   uint8
 	RawSize int
-	Note    []byte
 }
 
 func recordSize(body uint64) uint64 {
@@ -53,7 +48,7 @@ func (e *Entry) prefaceLen() int {
 	if e.Codec == 0 {
 		return 0
 	}
-	return noteOffset + len(e.Note)
+	return prefaceSize
 }
 
 func (e *Entry) size() uint64 {
@@ -109,7 +104,7 @@ func (r Record) Payload() []byte {
 
 // Codec returns the entry's codec.
 func (r Record) Codec() uint8 {
-	if r.prefaceLen() < noteOffset {
+	if r.prefaceLen() < prefaceSize {
 		return 0
 	}
 	return r.preface()[0]
@@ -122,9 +117,6 @@ func (r Record) RawSize() int {
 	}
 	return int(le.Uint32(r.preface()[1:]))
 }
-
-// Note returns the entry's note, which the caller must not change or keep.
-func (r Record) Note() []byte { return r.preface()[min(noteOffset, r.prefaceLen()):] }
 
 // bytes returns the next n bytes. It copies them only if they wrap, as one record a lap does.
 func (r Record) bytes(n uint64) []byte {
@@ -150,9 +142,9 @@ func (r Record) fill(e *Entry) {
 
 	at := put(r.skip(headerSize), e.Key)
 	if e.Codec != 0 {
-		preface := [noteOffset]byte{e.Codec}
+		preface := [prefaceSize]byte{e.Codec}
 		le.PutUint32(preface[1:], uint32(e.RawSize))
-		at = put(put(at, preface[:]), e.Note)
+		at = put(at, preface[:])
 	}
 	put(at, e.Payload)
 }

@@ -113,7 +113,7 @@ func (r *Ring) Affinity() uint32 {
 }
 
 func (r *Ring) fits(e *Entry) bool {
-	return len(e.Key) <= MaxKey && len(e.Note) <= MaxNote && e.size() <= uint64(r.set.ShardSize)
+	return len(e.Key) <= MaxKey && e.size() <= uint64(r.set.ShardSize)
 }
 
 // TryPut copies an entry into the shard that hint selects, which may be Affinity or the hash

@@ -128,7 +128,6 @@ func TestLimits(t *testing.T) {
 	g := open(t, memfs.New(1), oneShard(2000)).nearWraparound(newRand(1))
 	require.ErrorIs(t, g.Put(t.Context(), 0, sized(1, 2001)), ErrTooLarge)
 	require.ErrorIs(t, g.TryPut(0, &Entry{Key: strings.Repeat("k", MaxKey+1)}), ErrTooLarge)
-	require.ErrorIs(t, g.TryPut(0, &Entry{Codec: 1, Note: noise[:MaxNote+1]}), ErrTooLarge)
 	g.put(sized(1, 2000))
 	require.Equal(t, []int{1}, ids(g.kill().drain()), "a record may fill its shard")
 }
