@@ -240,3 +240,16 @@ func (o *oracle) mayOvertake(behind, ahead item) bool {
 	since, troubled := o.firstFailure[behind.lane]
 	return troubled && ahead.arrivedAt.Sub(since) >= patience && (ahead.scouted || behind.failures > 0)
 }
+
+// excuseDeferrals covers data that a kill found on its way to a deferred lane: that is a spill, from one log to another.
+func (o *oracle) excuseDeferrals(killed *Engine) {
+	for h := range killed.loop.lanes {
+		tenant, _ := h.Tenant()
+		deferring := laneID{h.signal, strings.Join(tenant.Metadata()[tenantKey], ",")}
+		for id := range o.items {
+			if it := &o.items[id]; h.Deferred() && it.lane == deferring && it.failures > 0 {
+				it.mayRepeat++
+			}
+		}
+	}
+}

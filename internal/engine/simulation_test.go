@@ -238,6 +238,7 @@ func (s *simulation) interrupt() {
 	case 1:
 		s.crash(s.fs.Kill)
 		s.afterKill(e.Stats())
+		s.excuseDeferrals(e)
 	case 2:
 		s.crash(s.fs.PowerLoss)
 		s.afterPowerLoss(e.Stats())
@@ -288,8 +289,8 @@ func (s *simulation) judge() {
 	missing := slices.DeleteFunc(s.missing(), func(id int) bool { return dead[id] != "" || s.losses.spend(id, 1) })
 	require.LessOrEqual(s, int64(len(missing)), dropped+max(totals.DeadLettered-int64(len(dead)), 0), "lost: %v", missing)
 
-	// A refusal lets later data pass, and a crash can bring back what was overwritten after later data has gone out.
-	if !s.refusals && (totals.Dropped[Overwritten] == 0 || !s.unclean) {
+	// A refusal lets later data pass, and a crash can bring back what was given up after later data has gone out.
+	if !s.refusals && (totals.Dropped[Overwritten]+totals.Dropped[Refused]+totals.DeadLettered == 0 || !s.unclean) {
 		s.arrivals = slices.DeleteFunc(s.arrivals, func(id int) bool { return s.items[id].lane.signal != otlpwire.Metrics })
 		s.requireInOrderUnless(s.mayOvertake)
 	}
@@ -313,7 +314,9 @@ func (s *simulation) requireRest() {
 			env.MemoryFull = env.MemoryFull || s.limits.memory < defaultLimits.memory
 			plan := h.Step(env)
 			work := []int{len(plan.Seal), len(plan.Open), len(plan.Send), len(plan.Move), len(plan.Release), len(plan.Answer), len(plan.Notices)}
-			if slices.Max(work) > 0 || plan.Log != nil {
+			// A lane that waits in line loads the body that it would send now, which time alone can change.
+			fetchesAhead := plan.Log != nil && len(plan.Log.Load) > 0 && len(plan.Log.Append) == 0 && plan.Needs&lane.Sender != 0
+			if slices.Max(work) > 0 || plan.Log != nil && !fetchesAhead {
 				restless = append(restless, fmt.Sprintf("%s: to seal, open, send, move, release, answer, notice: %v; log: %s", h.signal, work, describe(plan.Log)))
 			}
 			e.follow(q, h, &plan)

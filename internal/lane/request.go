@@ -172,6 +172,9 @@ func (l *Lane) Moved(r *Request, stored bool, now time.Time) {
 			l.window.Add(p)
 		}
 	}
+	if stored {
+		l.log.deliveries++
+	}
 	if stored && r.DeadLetter {
 		l.countDeadLettered(int64(r.Items), r.Note)
 	}
