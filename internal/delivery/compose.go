@@ -157,6 +157,9 @@ func (w *Window[B]) compose(free iter.Seq[Piece[B]], regrouped bool) *Request[B]
 				whole = len(pieces)
 			}
 			if p.Source != first.Source && (w.suspect(p.Source) || w.suspect(first.Source)) {
+				if w.set.Order == Strict {
+					break
+				}
 				continue
 			}
 		}

@@ -15,7 +15,9 @@ const (
 	mostFailures = 10
 	// A source is suspect after this many failures in a row, and its requests are not searched.
 	mostStrikes = 16
-	mostSources = 1 << 14 // that are remembered
+	// A search that has had this many times its size refused is ended: its halves each repeat a large resource.
+	mostRepeatsOfSize = 10
+	mostSources       = 1 << 14 // that are remembered
 	// The budget gains a share of the bytes of first attempts, up to some batches' or client requests' worth.
 	// A repeat costs at least a share of a batch, or its whole client request, because it also takes a round trip.
 	budgetShare                  = 4
@@ -42,10 +44,11 @@ type history struct {
 
 // search is shared by the pieces of one client's request that has failed by itself.
 type search struct {
-	began time.Time
-	tick  uint64
-	size  int
-	busy  bool
+	began   time.Time
+	tick    uint64
+	size    int
+	busy    bool
+	refused int // bytes, since a half last passed
 }
 
 // blame is what the lane knows of bad data.
@@ -85,6 +88,11 @@ func (b *blame) note(id uint64, s source) {
 func (w *Window[B]) Finish(r *Request[B], out reply.Outcome, took time.Duration, now time.Time) {
 	w.Cancel(r)
 	w.merging.note(out.Verdict, took)
+	if s := r.search; s != nil {
+		if s.refused += r.Size; out.Verdict == reply.Delivered {
+			s.refused = 0
+		}
+	}
 	switch {
 	case out.Verdict == reply.Delivered:
 		w.pass(r, took, now)
@@ -251,15 +259,18 @@ func (r *Request[B]) oneSource() bool {
 	return !slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return p.Source != r.Pieces[0].Source })
 }
 
-// exhausted reports whether the search of a client's request must end. A suspect is always parted from other sources.
+// exhausted reports whether the search of a client's request must end. A suspect is always parted
+// from other sources, and its halves that are already made each get a try.
 func (w *Window[B]) exhausted(r *Request[B]) bool {
 	switch {
 	case w.set.Thorough:
 		return false
+	case r.search.refused >= mostRepeatsOfSize*r.search.size && r.oneSource() && w.sources[r.Pieces[0].Source].strikes > 0:
+		return true
 	case slices.ContainsFunc(r.Pieces, func(p Piece[B]) bool { return w.suspect(p.Source) }):
-		return r.oneSource()
+		return r.oneSource() && r.state == failed
 	case w.alike > longStreak && !w.down:
-		return true // no search has found anything good
+		return r.state == failed // no search has found anything good
 	case r.Outcome.Verdict == reply.TooLarge || w.free(r):
 		return false
 	}

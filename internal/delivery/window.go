@@ -6,7 +6,8 @@
 //
 //	compose.go   which waiting data makes the next request, and what order forbids
 //	failure.go   what becomes of a request that failed: repeat, halve, give up or defer
-//	outage.go    whether the backend or the data is at fault when nothing passes
+//	outage.go    when failures in a row call for scouts, and for a pause
+//	scout.go     which items are tried to learn whether the backend or the data is at fault
 //	pace.go      how large requests are, and how many are in flight
 package delivery
 
@@ -46,6 +47,8 @@ type Piece[B comparable] struct {
 	// Set by Open.
 	Source       uint64
 	Record, Part int // tell a batch's client requests and parts apart
+
+	walked uint64 // the last walk that has tried it or passed it over
 }
 
 func (p Piece[B]) closed() bool { return p.Source == 0 }
@@ -62,8 +65,8 @@ type Need uint8
 const (
 	Nothing Need = iota
 	Parts        // of the batches of its pieces
-	Sample       // an item of the next batch beyond the window
-	Newest       // the last item beyond the window
+	Sample       // of the next batch beyond the window, in place of the last sample
+	Newest       // likewise, of the last item
 )
 
 // Request is pieces that travel together.
@@ -72,12 +75,13 @@ type Request[B comparable] struct {
 	Needs  Need
 	// Scout marks one item that is sent to learn whether anything passes. Until then its owner keeps it.
 	Scout bool
+	// Size is what its attempt turned out to take before compression, for the caller of Finish to fill in.
+	Size int
 	history
 	state     state
 	started   uint64 // the tick of its latest attempt
 	inFlight  int    // requests under way at that tick, itself included
 	notBefore time.Time
-	cursor    int // a scout's: the place of the next
 }
 
 type state uint8
@@ -104,9 +108,8 @@ type Supply[B comparable] struct {
 	Usable func(B) bool
 	// Coming says that data is on its way into the window.
 	Coming bool
-	// More says that the lane has data beyond the window, and Sample is the item of it that was asked for.
-	More   bool
-	Sample *Piece[B]
+	// More says that the lane can add a sample: a batch from beyond the window that is usable only while Scouting.
+	More bool
 }
 
 // Window is the data that a lane is delivering, and all that it has learned of its backend.
@@ -120,6 +123,7 @@ type Window[B comparable] struct {
 
 	// Ticks count attempts, and so order their starts against replies.
 	tick   uint64
+	walk   uint64 // changes whenever data passes
 	passed uint64 // the latest start of an attempt that passed
 
 	blame
@@ -168,6 +172,17 @@ func (w *Window[B]) Drop(batch B) (dropped []otlpwire.Range) {
 		}, false)
 	}
 	return dropped
+}
+
+// pieces yields every piece with its request, oldest first. Fresh pieces have a request that is unsent.
+func (w *Window[B]) pieces(yield func(*Request[B], *Piece[B]) bool) {
+	for _, r := range append(slices.Clip(w.tried), &Request[B]{Pieces: w.fresh}) {
+		for i := range r.Pieces {
+			if !yield(r, &r.Pieces[i]) {
+				return
+			}
+		}
+	}
 }
 
 // rewrite replaces each matching piece, oldest first.
@@ -235,7 +250,7 @@ func (w *Window[B]) Next(now time.Time, supply Supply[B]) (r *Request[B], hungry
 			}
 		}
 	}
-	if w.streak < longStreak {
+	if !w.Scouting() {
 		if w.sending >= w.concurrency.limit {
 			return nil, false
 		}

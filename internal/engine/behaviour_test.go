@@ -466,7 +466,7 @@ func TestBackendNeverAnswers100Tenants(t *testing.T) {
 
 func TestBackendRefusesShortLivedTenantsUpToTheLimit(t *testing.T) {
 	const refusedUntil, newFrom = 4 * time.Minute, 7 * time.Minute
-	runCases(t, backendCase{
+	b := backendCase{
 		name: "400", rule: refusesWhole(status400), until: 10 * time.Second,
 		bad: func(s *site, id int) bool { return s.partOf(id).source != 0 && s.partOf(id).due < refusedUntil },
 		adjust: func(l *load) {
@@ -481,7 +481,14 @@ func TestBackendRefusesShortLivedTenantsUpToTheLimit(t *testing.T) {
 		},
 		musts: []must{allArrives},
 		only:  func(v variant) bool { return v == defaultLogs || *fullForm && v == defaultMetrics },
-	})
+	}
+	// Nothing is delivered before the new tenants come, so this looks like an outage until then.
+	alone := b
+	alone.name, alone.rule = "401, with no tenant that is well", refusesWhole(status503)
+	alone.bad = func(s *site, id int) bool { return s.partOf(id).due < newFrom }
+	alone.musts = []must{func(t trial) { assert.GreaterOrEqual(t, t.arrived, t.good*7/8, "the new tenants' items") }}
+	alone.only = func(v variant) bool { return *fullForm && v == defaultLogs }
+	runCases(t, b, alone)
 }
 
 // Each case has at most one lasting fault in the data and one limit, and a run of passing troubles.

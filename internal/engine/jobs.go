@@ -107,9 +107,9 @@ type sendJob struct {
 
 // run returns nil if the end of sends cut the attempt short.
 func (j sendJob) run(sends context.Context) *reply.Outcome {
-	req := destination.Request{
-		Signal: otlpwire.Signal(j.request.Signal), Body: j.codecs.assemble(j.request).Body, Metadata: queuedir.Tenant(j.request.Key).Metadata(),
-	}
+	batch := j.codecs.assemble(j.request)
+	j.request.RawSize = batch.RawSize
+	req := destination.Request{Signal: otlpwire.Signal(batch.Signal), Body: batch.Body, Metadata: queuedir.Tenant(batch.Key).Metadata()}
 	ctx, start := sends, time.Now()
 	if j.timeout > 0 {
 		var cancel context.CancelFunc

@@ -38,6 +38,7 @@ type queue struct {
 	lanes       []*handle
 	byFolder    map[string]*handle
 	byTenant    map[queuedir.Tenant]*handle // not the deferred lanes
+	onTrial     int                         // lanes that may be let in beyond the limit
 	retiring    int
 	past        lane.Stats // of lanes that have expired, and of damage that belongs to none
 	ringDamage  int64      // the items of that damage
@@ -214,7 +215,9 @@ func (e *loop) laneOf(q *queue, tenant queuedir.Tenant) *handle {
 }
 
 func (e *loop) openGate(q *queue, tenant queuedir.Tenant) *gate {
-	full := func() bool { return len(q.lanes)-q.retiring >= e.limits.lanes && q.byFolder[tenant.Folder()] == nil }
+	full := func() bool {
+		return len(q.lanes)-q.retiring >= e.limits.lanes+q.onTrial && q.byFolder[tenant.Folder()] == nil
+	}
 	if full() && !q.intake.noLanes.Load() {
 		e.expireLanes(q, time.Second)
 		e.retireLanes(q)
@@ -263,11 +266,19 @@ func (q *queue) otherLane(h *handle) *handle {
 
 // retireLanes makes way for new tenants: the data of the refused lanes that have been quiet longest becomes
 // dead letters. A retryable error counts only if another lane has delivered since, so an outage retires none.
+// Until one has, a few more lanes are let in, because one of those may be the first to deliver.
 func (e *loop) retireLanes(q *queue) {
+	q.onTrial = 0
 	refused := slices.DeleteFunc(slices.Clone(q.lanes), func(h *handle) bool {
 		t := h.Trouble()
-		own := t.Last.Verdict.Refusal() || t.Last.Verdict == reply.Unavailable && q.deliveredAt.After(t.Since)
-		return !own || h.Retiring() || e.now.Sub(h.UsedAt()) < time.Second
+		if h.Retiring() || e.now.Sub(h.UsedAt()) < time.Second {
+			return true
+		}
+		if t.Last.Verdict == reply.Unavailable && !q.deliveredAt.After(t.Since) {
+			q.onTrial = min(q.onTrial+1, maxRetiring)
+			return true
+		}
+		return !t.Last.Verdict.Refusal() && t.Last.Verdict != reply.Unavailable
 	})
 	slices.SortFunc(refused, func(a, b *handle) int { return a.UsedAt().Compare(b.UsedAt()) })
 	for _, h := range refused[:min(len(refused), max(maxRetiring-q.retiring, 0))] {

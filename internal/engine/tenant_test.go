@@ -197,6 +197,7 @@ func TestSegmentsInAnotherTenantsFolderKeepTheirTenant(t *testing.T) {
 func TestLanesAreBoundedAndExpire(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
+		r.answer(refuse(reply.Unreachable))
 		for i := range laneLimit {
 			require.NoError(r, r.put(tenant(fmt.Sprint(i)), 1, 200))
 		}

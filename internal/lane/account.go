@@ -172,6 +172,9 @@ func (l *Lane) settle(b *Batch, r otlpwire.Range, handBack bool) {
 		b.settled = append(b.settled, r)
 	}
 	if b.unsettled == 0 {
+		if b == l.log.sample {
+			l.log.sample = nil
+		}
 		l.releaseBatch(b)
 		l.begun = slices.DeleteFunc(l.begun, func(other *Batch) bool { return other == b })
 	}

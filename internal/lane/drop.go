@@ -47,7 +47,7 @@ func (l *Lane) Purging() bool {
 // beginPurge marks the chosen batches that the lane has in hand, and leaves the rest to the next job on
 // the log. It waits for a moment when no batch is on its way between the two.
 func (l *Lane) beginPurge() {
-	if l.purge == nil || l.log.job != nil || l.log.sample != nil && l.log.sample.sent {
+	if l.purge == nil || l.log.job != nil {
 		return
 	}
 	for _, b := range slices.Concat(l.held, l.begun) {
@@ -118,10 +118,6 @@ func (l *Lane) dropDoomed() {
 // takeIdle returns the unsettled items of a batch that no job has, and takes them from wherever they wait.
 func (l *Lane) takeIdle(b *Batch) []otlpwire.Range {
 	if b.stage != begun {
-		return []otlpwire.Range{b.items()}
-	}
-	if b == l.log.sample && !b.sent {
-		l.log.sample = nil
 		return []otlpwire.Range{b.items()}
 	}
 	idle := l.window.Drop(b)

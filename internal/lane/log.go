@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -39,7 +40,7 @@ type logView struct {
 	lackingSince   time.Time // a spill has been waiting for disk space since then
 
 	wantSample   delivery.Need
-	sample       *Batch         // one item from beyond the window; nothing is read in order while it is out
+	sample       *Batch         // a batch from further on, in the window for scouts only; nothing is read in order while it is out
 	sampledAll   bool           // no batch is left to sample
 	vouchedUntil logstore.Entry // the last sample that passed
 
@@ -213,7 +214,7 @@ func (b *Batch) load(loaded Loaded) {
 	b.body, b.meta.Codec = loaded.Body, loaded.Codec // the log may hold it in another codec than it was sealed in
 }
 
-// takeStored puts an entry that was read in the window, or keeps it as the sample.
+// takeStored puts an entry that was read in the window.
 func (l *Lane) takeStored(loaded Loaded, sample bool) {
 	tenant := queuedir.Tenant(loaded.Key)
 	if !l.named && (tenant.Folder() == l.folder || tenant.DeferredFolder() == l.folder) {
@@ -230,21 +231,38 @@ func (l *Lane) takeStored(loaded Loaded, sample bool) {
 	}
 	b.load(loaded)
 	l.log.taken += int64(b.unsettled)
-	switch l.begun = append(l.begun, b); {
-	case !own: // someone has copied its segment here
+	l.begun = append(l.begun, b)
+	if !own { // someone has copied its segment here
 		l.leave([]delivery.Piece[*Batch]{l.piece(b)}, false, "")
-	case sample:
+		return
+	}
+	l.window.Add(l.piece(b))
+	if sample {
 		l.log.sample = b
-	default:
-		l.window.Add(l.piece(b))
 	}
 }
 
+// putSampleBack makes what is left of the sample unread again, unless a scout has some of it.
 func (l *Lane) putSampleBack() {
 	b := l.log.sample
-	l.log.sample, l.log.taken = nil, l.log.taken-1
+	if b == nil {
+		return
+	}
+	left := l.window.Drop(b)
+	if len(left) == 0 {
+		return
+	}
+	slices.SortFunc(left, func(a, b otlpwire.Range) int { return cmp.Compare(a.Lo, b.Lo) })
+	entry := *b.entry
+	entry.Lo = left[0].Lo
+	for i, r := range left {
+		if entry.Hi = r.Hi; i+1 == len(left) || left[i+1].Lo > r.Hi {
+			l.putBack(entry)
+			entry.Lo = left[min(i+1, len(left)-1)].Lo
+		}
+	}
+	l.log.sample, l.log.taken = nil, l.log.taken-int64(b.unsettled)
 	l.begun = slices.DeleteFunc(l.begun, func(other *Batch) bool { return other == b })
-	l.putBack(*b.entry)
 }
 
 func (l *Lane) putBack(entry logstore.Entry) {

@@ -126,13 +126,12 @@ func (l *Lane) backlogsTurn() bool {
 func (l *Lane) supply() delivery.Supply[*Batch] {
 	readable, turn := l.readable(), l.backlogsTurn()
 	supply := delivery.Supply[*Batch]{
-		Usable: func(b *Batch) bool { return b.entry == nil || turn && (readable || b.body != nil) },
-		More:   l.log.sample != nil || l.log.unread > 0 && !l.log.sampledAll && readable,
+		Usable: func(b *Batch) bool {
+			return b.entry == nil || turn && (readable || b.body != nil) && (b != l.log.sample || l.window.Scouting())
+		},
+		More: l.log.unread > 0 && !l.log.sampledAll && readable,
 	}
 	supply.Coming = readable && l.toRead() != Tier{} || slices.ContainsFunc(l.held, func(b *Batch) bool { return b.stage != begun && l.mayBegin(b) })
-	if l.log.sample != nil {
-		supply.Sample = new(l.piece(l.log.sample))
-	}
 	return supply
 }
 
@@ -144,6 +143,9 @@ func (l *Lane) dispatch() {
 		senders++
 	}
 	l.reserved, l.log.wantSample = false, delivery.Nothing
+	if !l.window.Scouting() && (!l.window.Failing() || len(l.begun) == 1) {
+		l.putSampleBack()
+	}
 	for ; !l.Empty() && l.maySend() && l.retiring == ""; senders-- {
 		r, hungry := l.window.Next(l.env.Now, l.supply())
 		next := l.nextHeld()
@@ -170,14 +172,12 @@ func (l *Lane) dispatch() {
 			break
 		}
 	}
-	if b := l.log.sample; b != nil && !b.sent && b.neededAt != l.steps {
-		l.putSampleBack()
-	}
 }
 
 // send starts an attempt, or else asks for what it lacks.
 func (l *Lane) send(attempt *delivery.Request[*Batch]) bool {
 	if attempt.Needs == delivery.Sample || attempt.Needs == delivery.Newest {
+		l.putSampleBack()
 		l.log.wantSample = attempt.Needs
 		return false
 	}
@@ -202,7 +202,7 @@ func (l *Lane) Sent(r *Request, out *reply.Outcome, took time.Duration, now time
 	if l.env.Now = now; r.Replay {
 		l.turns.replaying--
 	}
-	sample := r.pieces[0].Batch == l.log.sample
+	r.attempt.Size = r.RawSize
 	if out == nil {
 		l.window.Cancel(r.attempt)
 	} else {
@@ -212,13 +212,10 @@ func (l *Lane) Sent(r *Request, out *reply.Outcome, took time.Duration, now time
 		if out != nil {
 			l.account.Retries++
 		}
-		if sample {
-			l.putSampleBack()
-		}
 		return
 	}
-	if sample {
-		l.log.vouchedUntil, l.log.sample = *l.log.sample.entry, nil
+	if b := r.pieces[0].Batch; b == l.log.sample {
+		l.log.vouchedUntil = *b.entry
 	}
 	for _, p := range r.pieces {
 		l.settle(p.Batch, p.Range, false)

@@ -109,7 +109,7 @@ func (m *model) take() {
 	m.held = append(m.held, e)
 }
 
-// sample takes the newest item, or the first of the batch behind the last sample's.
+// sample takes the newest item, or the batch behind the last sample's.
 func (m *model) sample() {
 	r := m.log.Reader()
 	defer r.Close()
@@ -130,9 +130,13 @@ func (m *model) sample() {
 	if m.failed(err) {
 		return
 	}
-	require.Equal(m.t, waiting[:1], itemsOf(e))
-	for i := 0; !newest && i < len(waiting) && waiting[i] == (item{waiting[0].id, waiting[0].index + i}); i++ {
-		m.sampled = waiting[i]
+	n := 1
+	for !newest && n < len(waiting) && waiting[n] == (item{waiting[0].id, waiting[0].index + n}) {
+		n++
+	}
+	require.Equal(m.t, waiting[:n], itemsOf(e))
+	if !newest {
+		m.sampled = waiting[n-1]
 	}
 	m.move(e, taken)
 	m.held = append(m.held, e)

@@ -60,12 +60,12 @@ func (r *Reader) Next() (Entry, error) {
 	return e, err
 }
 
-// Sample takes one unread item, so that a caller can look through a log of any length. It is the
-// first item of the batch after the last sample's, counting from the last call of Next.
+// Sample is Next, but goes on behind the last sample, even if that was put back. So a caller can
+// look through a log of any length. A call of Next starts it over.
 func (r *Reader) Sample() (Entry, error) {
 	e, err := r.find(r.log.sampled)
 	if err == nil {
-		r.log.sampled, e.Hi = place{e.segment.number, e.interval().hi}, e.Lo+1
+		r.log.sampled = place{e.segment.number, e.interval().hi}
 		r.log.Take(e)
 	}
 	return e, err

@@ -1,0 +1,180 @@
+package delivery
+
+import (
+	"slices"
+	"time"
+)
+
+// A scout is one item that is sent to learn whether anything passes. A round first tries the oldest data of a few
+// sources, which breaks no order. Then it walks on through the backlog, from where the last round stopped.
+// A scout that passes vouches for the backend against all that came before it.
+//
+// Prometheus refuses what is older than a source's newest sample. So in an ordered lane, the walk follows a few sources
+// and tries each of their parts: the first that passes has then overtaken nothing of its source that would have passed.
+
+const (
+	safeScouts = 4
+	// Refusals may come from a long run of bad data, so their rounds have up to mostScouts.
+	mostScouts = 256
+	// A followed source that has had no data for this long is replaced.
+	goneAfter = 5 * time.Minute
+)
+
+// scouting is the state of the search since data last passed.
+type scouting struct {
+	round, scouts int // in this round
+	safeTurn      int
+	seen          map[uint64]bool // the sources that the walk has met
+	followed      [2]struct {
+		source uint64
+		at     int64 // the Oldest of the last batch in which it was met
+	}
+}
+
+// Scouting reports whether a round is under way.
+func (w *Window[B]) Scouting() bool { return w.streak >= longStreak }
+
+// mayOvertake reports whether a scout may pass earlier data. In an ordered lane, random errors must never get that far.
+// A retryable error is nearly always an outage, which could end just before the scout: so that is risked ever more seldom.
+func (w *Window[B]) mayOvertake(now time.Time) bool {
+	return !w.set.Order.Ordered() || w.last.Verdict.Refusal() && w.alike >= mostFailures || w.alike > 0 && !now.Before(w.overtakeAt) ||
+		slices.ContainsFunc(w.tried, func(r *Request[B]) bool {
+			return r.state == refused || r.state == waiting && !w.down && w.overdue(r, now)
+		})
+}
+
+// nextScout returns the round's next scout, or ends the round.
+func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
+	safe, overtake := 1, w.mayOvertake(now)
+	if w.round == 0 {
+		safe = safeScouts
+	}
+	if w.scouts < safe {
+		if r := w.safeScout(overtake, supply.Usable); r != nil {
+			return r
+		}
+		w.scouts = safe
+	}
+	if refusal := w.last.Verdict.Refusal(); overtake && (w.scouts == safe || refusal && w.scouts < mostScouts) {
+		if w.set.Order.Ordered() && w.sending > 0 {
+			return nil // it might fly beside a request of its source
+		}
+		switch r := w.walkOn(supply.Usable); {
+		case r != nil:
+			return r
+		case supply.More && !refusal && !w.set.Order.Ordered() && w.round%2 == 1:
+			return &Request[B]{Needs: Newest}
+		case supply.More:
+			return &Request[B]{Needs: Sample}
+		}
+	}
+	w.endRound(now)
+	return nil
+}
+
+func scoutOf[B comparable](p Piece[B], item int) *Request[B] {
+	if p.closed() {
+		return &Request[B]{Pieces: []Piece[B]{p}, Needs: Parts}
+	}
+	item = p.Lo + item%p.Len()
+	return &Request[B]{Pieces: []Piece[B]{p.slice(item, item+1)}, Scout: true}
+}
+
+// safeScout takes turns among the sources' oldest pieces. Those of sources that have been failing come last.
+func (w *Window[B]) safeScout(anyItem bool, usable func(B) bool) *Request[B] {
+	var hopeful, others []Piece[B]
+	held := holds[B]{order: PerSource}
+	if w.set.Order == Strict {
+		held.order = Strict
+	}
+	for r, p := range w.pieces {
+		found := len(hopeful) + len(others)
+		if held.all || p.closed() && found > 0 && (anyItem || found > w.scouts) {
+			break
+		}
+		switch {
+		case r.state == sending || !usable(p.Batch) || held.sources[p.Source]:
+		case p.closed():
+			return scoutOf(*p, 0)
+		case r.state < refused && w.sources[p.Source].strikes == 0:
+			hopeful = append(hopeful, *p)
+		default:
+			others = append(others, *p)
+		}
+		if w.keepsItsPlace(r) && (w.set.Order.Ordered() || !p.closed()) {
+			held.add(*p)
+		}
+	}
+	all, item := append(hopeful, others...), 0
+	if w.scouts >= len(all) {
+		return nil
+	}
+	if anyItem {
+		item = w.safeTurn / len(all) // the first item may be the bad one
+	}
+	return scoutOf(all[w.safeTurn%len(all)], item)
+}
+
+// walkOn returns a scout of the next part that the walk tries: in an unordered lane, the last of each batch.
+func (w *Window[B]) walkOn(usable func(B) bool) *Request[B] {
+	var last *Piece[B]
+	for r, p := range w.pieces {
+		switch {
+		case p.walked == w.walk || r.state == sending || !usable(p.Batch):
+			continue
+		case last != nil && last.Batch != p.Batch:
+			return scoutOf(*last, 0)
+		case p.closed() || w.set.Order.Ordered() && w.follows(p):
+			return scoutOf(*p, 0)
+		case last != nil:
+			last.walked = w.walk
+		}
+		if last = p; w.set.Order.Ordered() {
+			p.walked, last = w.walk, nil
+		}
+	}
+	if last != nil {
+		return scoutOf(*last, 0)
+	}
+	return nil
+}
+
+// follows reports whether the walk follows a piece's source. A source that it has not passed over yet takes the place
+// of one that is not in this batch. Any other source takes the place of one that is gone.
+func (w *Window[B]) follows(p *Piece[B]) bool {
+	slot := &w.followed[0]
+	if other := &w.followed[1]; slot.source != p.Source && (other.source == p.Source || other.at < slot.at) {
+		slot = other
+	}
+	if slot.source == p.Source || slot.at != p.Oldest && !w.seen[p.Source] || p.Oldest-slot.at > int64(goneAfter) {
+		slot.source, slot.at = p.Source, p.Oldest
+	}
+	if w.seen == nil || len(w.seen) >= mostSources {
+		w.seen = map[uint64]bool{}
+	}
+	w.seen[p.Source] = true
+	return slot.source == p.Source
+}
+
+func (w *Window[B]) beginScout(r *Request[B]) {
+	w.scout, w.scouts, w.safeTurn = r, w.scouts+1, w.safeTurn+1
+	for _, p := range w.pieces {
+		if gap(*p, r.Pieces[0]) == withinPart {
+			p.walked = w.walk
+		}
+	}
+}
+
+// vouch removes a delivered scout from the window. Unless it was the round's first, it marks all that came before it.
+func (w *Window[B]) vouch(scout Piece[B]) {
+	holdsIt := func(p Piece[B]) bool { return p.Batch == scout.Batch && p.Lo <= scout.Lo && scout.Lo < p.Hi }
+	for _, p := range w.pieces {
+		if w.scouts <= 1 || holdsIt(*p) {
+			break
+		}
+		p.Vouched, w.vouchedAgainst = true, w.last.Verdict
+	}
+	w.rewrite(holdsIt, func(p Piece[B]) []Piece[B] {
+		return slices.DeleteFunc([]Piece[B]{p.slice(p.Lo, scout.Lo), p.slice(scout.Hi, p.Hi)}, func(p Piece[B]) bool { return p.Len() == 0 })
+	}, false)
+}
