@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcarrier/carrier/internal/vfs"
@@ -212,4 +213,24 @@ func TestMirrorsAreCreatedAsFarAsThereIsRoom(t *testing.T) {
 	require.Len(t, g.disk.Files(dir), 3)
 	require.NoError(t, g.CloseMirrors())
 	require.Zero(t, g.disk.Handles())
+}
+
+func TestLightTrafficStaysOnTheFirstPages(t *testing.T) {
+	g := open(t, memfs.New(1), Settings{Shards: 1, ShardSize: 1 << 20})
+	for id := range 100 {
+		g.put(entry(id, 1000))
+		records := g.drain()
+		require.Equal(t, []int{id}, ids(records))
+		assert.Less(t, records[0].offset, uint64(rewindFrom))
+		if id < 99 {
+			g.Release(records...)
+			require.True(t, g.Empty())
+		}
+	}
+	// With no checkpoint, what was released in the last lap comes back too.
+	g = g.kill()
+	found := ids(g.drain())
+	assert.Contains(t, found, 99)
+	assert.LessOrEqual(t, len(found), rewindFrom/1000+1)
+	assert.Empty(t, g.damage)
 }

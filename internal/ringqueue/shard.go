@@ -23,6 +23,9 @@ const closedBit = 1 << 63
 // neverWake is a wake-up position that no producer reaches.
 const neverWake = math.MaxUint64
 
+// rewindFrom is how far into its lap an empty shard must be to start the next.
+const rewindFrom = 4 << 10
+
 type shard struct {
 	data []byte
 	// Producers store their words atomically. The owner stores only to the words of drained
@@ -162,6 +165,11 @@ func (s *shard) release(records []Record) (others []Record) {
 	for size, state := head.state(); state == released; size, state = head.state() {
 		*head.word() = 0
 		head = head.skip(size)
+	}
+	// An empty shard skips to its next lap. Light traffic then rewrites a few pages that are dirty already, where it
+	// would have the whole mirror written out. Until the head follows, producers find the shard fuller than it is.
+	if lap := head.skip(s.capacity() - head.offset); head.offset >= rewindFrom && s.tail.CompareAndSwap(head.position, lap.position) {
+		head, s.cursor = lap, lap
 	}
 	// Producers own the space from here on, and find its words zero.
 	s.head.Store(head.position)
