@@ -32,6 +32,7 @@ type Engine struct {
 func Open(set Settings) (*Engine, error) {
 	e := &loop{
 		set: set, limits: defaultLimits, now: time.Now(), mail: newMailbox(), wake: make(chan struct{}, 1), released: make(chan error, 1),
+		jobs:         runners{next: make(chan func())},
 		budget:       budget.Budget{Limit: set.MaxDiskSize, Sharing: set.sharing()},
 		checkpointer: checkpointer{lock: &queuedir.FolderLock{FS: set.FS, Folder: set.Directory}},
 		reporter:     newReporter(set.Logger, set.OnHealth),

@@ -3,7 +3,9 @@ package engine
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/budget"
@@ -54,7 +56,7 @@ type loop struct {
 	replayAt          time.Time // when replay_rate_limit next lets a batch go
 
 	running     int // jobs whose results are still to come
-	jobs        sync.WaitGroup
+	jobs        runners
 	sends       context.Context
 	cancelSends context.CancelFunc
 }
@@ -165,6 +167,9 @@ func (e *loop) lanes(yield func(*handle) bool) {
 // wakeAt returns when the next pass is due, if no event comes first.
 func (e *loop) wakeAt() time.Time {
 	at := e.tickAt
+	if e.budget.Logs == 0 && !slices.ContainsFunc(e.queues, func(q *queue) bool { return !q.ring.Empty() }) {
+		at = at.Add(tickInterval) // nothing is at stake, so let the next record's wake-up serve the tick too
+	}
 	consider := func(t time.Time, matters bool) {
 		if matters && t.After(e.now) {
 			at = lane.Earlier(at, t)
@@ -185,7 +190,7 @@ func (e *loop) wakeAt() time.Time {
 	}
 	for _, q := range e.queues {
 		consider(q.pollAt, true)
-		consider(q.mirrors.syncAt, q.mirrors.unsynced)
+		consider(q.mirrors.syncAt, q.mirrors.unsynced && !q.ring.Empty())
 		consider(e.checkpointer.nextAt, q.ring.Changes() != q.mirrors.checkpointed && e.set.durable())
 	}
 	consider(e.replayAt, len(e.scheduler.lines[replayTurn]) > 0)
@@ -237,11 +242,43 @@ func (e *loop) tick() {
 func start[Result any](e *loop, job func() Result, done func(Result)) {
 	e.running++
 	mail := e.mail
-	e.jobs.Go(func() {
+	e.jobs.run(func() {
 		result := job()
 		mail.post(func() {
 			e.running--
 			done(result)
 		})
 	})
+}
+
+// mostIdle bounds the goroutines that wait for another job.
+const mostIdle = 16
+
+// runners are goroutines that outlast their jobs. A new one must grow its stack first,
+// which is a quarter of the cost of sending a request.
+type runners struct {
+	next chan func()
+	idle atomic.Int32
+	all  sync.WaitGroup
+}
+
+func (r *runners) run(job func()) {
+	select {
+	case r.next <- job:
+	default:
+		r.all.Go(func() {
+			for ; job != nil; r.idle.Add(-1) {
+				job()
+				if job = nil; r.idle.Add(1) <= mostIdle {
+					job = <-r.next
+				}
+			}
+		})
+	}
+}
+
+// stop waits for the jobs, of which no more may come.
+func (r *runners) stop() {
+	close(r.next)
+	r.all.Wait()
 }

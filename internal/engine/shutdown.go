@@ -63,7 +63,7 @@ func (e *loop) stop() {
 	close(e.mail.stopped)
 	// The lock outlasts every job, so that none can write into the next owner's files.
 	go func() {
-		e.jobs.Wait()
+		e.jobs.stop()
 		e.released <- e.closeFiles()
 		close(e.released)
 	}()
