@@ -185,7 +185,7 @@ func (w *Window[B]) compose(free iter.Seq[Piece[B]], regrouped bool) *Request[B]
 // mergesLone reports whether lone requests are worth compressing again to save round trips.
 func (w *Window[B]) mergesLone() bool {
 	queueing := w.set.Order.Ordered() || len(w.fresh) > w.concurrency.limit-w.sending
-	return queueing && (w.slowFor >= farAfter || w.merging.pays())
+	return queueing && w.merging.pays()
 }
 
 // What lies between two neighbouring pieces. A request is halved at the widest gap that it has.

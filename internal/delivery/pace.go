@@ -45,16 +45,16 @@ func (c *concurrency) fail() {
 }
 
 const (
-	// A backend that has ever answered within quickTrip is near. If it is slow, that is its own work, which merging does not lessen.
-	quickTrip = 3 * time.Millisecond
+	// A backend that answers within quickTrip is near. When it is slow after that, the cause is likely its own
+	// work or a lack of CPU here, and merging mends neither. Only slow trips that add up to nearFor disprove it.
+	quickTrip, nearFor = 3 * time.Millisecond, 30 * time.Second
 	// throttleMemory is the requests that must pass before a backend is no longer thought to limit their rate.
 	throttleMemory = 64
 )
 
 // merging is what says that a backend would take more data in fewer requests.
 type merging struct {
-	near      bool
-	trips     time.Duration // the sum of all round trips
+	slow      time.Duration // the sum of the round trips since the last quick one, less nearFor if there was one
 	throttled int
 }
 
@@ -62,11 +62,13 @@ func (m *merging) note(verdict reply.Verdict, took time.Duration) {
 	if verdict == reply.Unavailable {
 		m.throttled = throttleMemory
 	} else if verdict == reply.Delivered {
-		m.near, m.trips, m.throttled = m.near || took < quickTrip, m.trips+took, max(m.throttled-1, 0)
+		if m.slow, m.throttled = m.slow+took, max(m.throttled-1, 0); took < quickTrip {
+			m.slow = -nearFor
+		}
 	}
 }
 
-func (m *merging) pays() bool { return m.throttled > 0 || !m.near && m.trips >= farAfter }
+func (m *merging) pays() bool { return m.throttled > 0 || m.slow >= farAfter }
 
 // The size limit stays at what has passed for limitHold after a request seemed too large, so that a real
 // limit is seldom probed, and for badDataHold after bad data, because merging would only spread the next.

@@ -105,6 +105,18 @@ func TestCompressedRequestsAreMergedOnlyToKeepUp(t *testing.T) {
 	}
 }
 
+func TestANearBackendThatTurnsSlowIsMergedForInTheEnd(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.relay(1, time.Second)
+		r.answer(slow(time.Second))
+		r.relay(20, time.Millisecond)
+		assert.Equal(r, 40, slices.Max(r.deliveredSizes()))
+		r.relay(20, time.Millisecond)
+		assert.Greater(r, slices.Max(r.deliveredSizes()), 40)
+	}, withRelay, withOrder(Strict))
+}
+
 func TestCompressedRecordsOutliveAChangeOfCodec(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {
