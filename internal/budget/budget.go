@@ -114,13 +114,13 @@ func (b *Budget) DeadLetterRoom() int64 {
 	return max(room, min(b.Limit/100, b.Logs-b.Capacity()))
 }
 
-// Victim returns the lane with the largest log, if any log has a segment to evict.
-func Victim[Lane comparable](sizes iter.Seq2[Lane, int64]) (victim Lane, found bool) {
+// Victim returns the lane with the largest log, or the zero value if no log has a segment to evict.
+func Victim[Lane any](sizes iter.Seq2[Lane, int64]) (victim Lane) {
 	largest := int64(logstore.Overhead)
 	for lane, size := range sizes {
 		if size > largest {
-			victim, largest, found = lane, size, true
+			victim, largest = lane, size
 		}
 	}
-	return victim, found
+	return victim
 }

@@ -120,8 +120,6 @@ func TestVictimIsTheLargestLogWithASegment(t *testing.T) {
 		"a": {"a": logstore.Overhead + 1},
 		"b": {"a": 50_000, "b": 70_000, "c": 60_000},
 	} {
-		victim, found := Victim(maps.All(sizes))
-		assert.Equal(t, want, victim)
-		assert.Equal(t, want != "", found)
+		assert.Equal(t, want, Victim(maps.All(sizes)))
 	}
 }

@@ -56,7 +56,8 @@ func (e *loop) account(h *handle) {
 	if h.probing {
 		h.senders.probes -= h.use.Senders
 	}
-	if h.probing = h.unwell(); h.probing {
+	h.probing = h.unwell()
+	if h.probing {
 		h.senders.probes += use.Senders
 	}
 	h.senders.busy += use.Senders - h.use.Senders
@@ -168,7 +169,7 @@ func (e *loop) useLog(h *handle, job *lane.LogJob) {
 	user := logUser{h.log, e.set.FS, queuedir.LaneDir(e.set.Directory, h.signal, h.folder), e.budget.SegmentSize(), e.codecs}
 	start(e, func() logOutcome { return user.run(job) }, func(out logOutcome) {
 		e.diskJobs--
-		e.diskMovedAt, h.log, h.stored = e.now, out.log, out.Usage.Disk
+		e.diskMovedAt, h.log = e.now, out.log
 		h.Logged(out.LogResult, e.now)
 		e.changed(h)
 		if job.Evict {

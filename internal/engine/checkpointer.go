@@ -80,11 +80,14 @@ type checkpointJob struct {
 
 func (e *loop) beginCheckpoint(check bool) checkpointJob {
 	c := &e.checkpointer
-	c.busy, c.since, c.urgent, c.nextAt, c.checkFiles = true, e.now, false, e.now.Add(checkpointInterval), c.checkFiles && !check
+	c.busy, c.urgent = true, false
+	c.since, c.nextAt = e.now, e.now.Add(checkpointInterval)
+	c.checkFiles = c.checkFiles && !check
 	job := checkpointJob{lock: c.lock, check: check, room: e.budget.Limit - e.budget.Used(), lost: make([]bool, len(e.queues))}
 	for _, q := range e.queues {
 		job.rings, job.sync = append(job.rings, q.ring), append(job.sync, e.syncDue(q))
-		if q.mirrors.checkpointed = q.ring.Changes(); e.syncDue(q) {
+		q.mirrors.checkpointed = q.ring.Changes()
+		if e.syncDue(q) {
 			q.mirrors.unsynced, q.mirrors.syncAt = false, e.now.Add(syncAge)
 		}
 	}
@@ -93,7 +96,8 @@ func (e *loop) beginCheckpoint(check bool) checkpointJob {
 
 func (j checkpointJob) run() checkpointJob {
 	for i, ring := range j.rings {
-		if j.err = cmp.Or(j.err, ring.Checkpoint()); j.sync[i] {
+		j.err = cmp.Or(j.err, ring.Checkpoint())
+		if j.sync[i] {
 			err := ring.Sync()
 			j.err, j.lost[i] = cmp.Or(j.err, err), err != nil
 		}
@@ -101,7 +105,8 @@ func (j checkpointJob) run() checkpointJob {
 	if j.check {
 		j.err = cmp.Or(j.err, j.lock.Renew())
 	}
-	if j.secured = j.lock.Held(); !j.secured {
+	j.secured = j.lock.Held()
+	if !j.secured {
 		j.room = math.MinInt64 / 2 // notice lost mirrors, but create none
 	}
 	for i, ring := range j.rings {
@@ -111,13 +116,16 @@ func (j checkpointJob) run() checkpointJob {
 			j.err, j.lost[i] = cmp.Or(j.err, err), j.lost[i] || deleted
 		}
 		used, missing := ring.DiskUsed()
-		j.used, j.missing, j.room = j.used+used, j.missing+missing, j.room-(used-before)
+		j.used += used
+		j.missing += missing
+		j.room -= used - before
 	}
 	return j
 }
 
 func (e *loop) checkpointed(j checkpointJob) {
-	e.checkpointer.busy, e.checkpointer.secured, e.budget.Mirrors, e.budget.Missing = false, j.secured, j.used, j.missing
+	e.checkpointer.busy, e.checkpointer.secured = false, j.secured
+	e.budget.Mirrors, e.budget.Missing = j.used, j.missing
 	if j.err != nil {
 		e.reporter.diskFailed(j.err, e.now)
 	}

@@ -47,10 +47,10 @@ func (e *loop) writeDeadLetters() {
 		}
 		t.done(false)
 	}
-	n, cost := 0, int64(logstore.Overhead)
 	if d.busy || !e.checkpointer.secured || d.retryAt.After(e.now) {
 		return
 	}
+	n, cost := 0, int64(logstore.Overhead)
 	for ; n < len(d.waiting) && cost+d.waiting[n].Cost() <= room; n++ {
 		cost += d.waiting[n].Cost()
 	}
@@ -61,7 +61,9 @@ func (e *loop) writeDeadLetters() {
 	d.waiting, d.chores, d.busy = d.waiting[n:], nil, true
 	e.budget.DeadLetters = max(e.budget.DeadLetters, min(e.budget.DeadLetters+cost, room))
 	start(e, job.run, func(job letterJob) {
-		d.busy, d.stored, d.evicted, e.budget.DeadLetters = false, job.usage.Unread, d.evicted+job.evicted, job.usage.Disk
+		d.busy = false
+		d.stored, e.budget.DeadLetters = job.usage.Unread, job.usage.Disk
+		d.evicted += job.evicted
 		for _, c := range job.chores {
 			if c.done != nil {
 				c.done(job.err)
@@ -70,7 +72,8 @@ func (e *loop) writeDeadLetters() {
 		for _, t := range job.letters[:job.written] {
 			t.done(true)
 		}
-		if d.waiting = append(job.letters[job.written:], d.waiting...); job.err != nil {
+		d.waiting = append(job.letters[job.written:], d.waiting...)
+		if job.err != nil {
 			d.retryAt = e.now.Add(lane.DiskRetry)
 			e.reporter.diskFailed(job.err, e.now)
 		}
@@ -98,7 +101,8 @@ func (j letterJob) run() letterJob {
 	}
 	for more := len(j.letters) > 0; more && j.err == nil && j.log.Usage().Disk > j.keep+logstore.Overhead; {
 		segment, items, err := j.log.Evict()
-		more, j.evicted, j.err = segment != 0, j.evicted+items, err
+		j.evicted += items
+		more, j.err = segment != 0, err
 	}
 	if j.err == nil {
 		batches := make([]logstore.Batch, len(j.letters))

@@ -134,7 +134,6 @@ func (e *loop) recoverSignal(signal otlpwire.Signal, heap *ringqueue.HeapShare) 
 		h := e.laneIn(q, filepath.Base(dir))
 		if h.log, err = logstore.Open(e.set.FS, dir, e.budget.SegmentSize()); err == nil {
 			h.Recover(h.log.Usage())
-			h.stored = h.log.Usage().Disk
 			e.account(h)
 		}
 		return err
@@ -147,7 +146,8 @@ func (e *loop) countUnserved(signal otlpwire.Signal) error {
 		return nil
 	}
 	items, bytes, err := queuedir.LeftBehind(e.set.FS, e.set.Directory, signal)
-	if e.budget.Unserved += bytes; items > 0 {
+	e.budget.Unserved += bytes
+	if items > 0 {
 		e.set.Logger.Warn("The queue holds data of a signal that no pipeline sends here. "+
 			"Put this exporter back in such a pipeline, or stop the collector and run carrierctl drain.",
 			zap.Stringer("signal", signal), zap.Int64("items", items), zap.String("folder", e.set.Directory))

@@ -51,12 +51,14 @@ func (c codecs) assemble(r *lane.Request) logstore.Batch {
 	}
 	raw := make([][]byte, len(r.Excerpts))
 	for i, excerpt := range r.Excerpts {
-		if raw[i] = excerpt.Raw; excerpt.Ranges != nil {
+		raw[i] = excerpt.Raw
+		if excerpt.Ranges != nil {
 			raw[i], _ = otlpwire.Slice(signal, excerpt.Raw, excerpt.Ranges...) // open has checked the bytes and the counts
 		}
 		batch.RawSize += len(raw[i])
 	}
-	if batch.Body = raw[0]; len(raw) > 1 || c.wire.Codec != otlpwire.None {
+	batch.Body = raw[0]
+	if len(raw) > 1 || c.wire.Codec != otlpwire.None {
 		batch.Body = c.wire.Compress(signal, raw...)
 	}
 	return batch
@@ -76,7 +78,7 @@ func open(signal otlpwire.Signal, jobs []lane.OpenJob) []lane.OpenJob {
 	for i := range jobs {
 		job, entry := &jobs[i], logstore.Entry{Meta: jobs[i].Stored.Meta, Hi: jobs[i].Stored.Items}
 		// After a restart, what is left of one batch can be many entries.
-		if last := jobs[max(i-1, 0)]; last.Raw != nil && &last.Stored.Body[0] == &job.Stored.Body[0] {
+		if last := jobs[max(i-1, 0)]; last.Raw != nil && sameSlice(last.Stored.Body, job.Stored.Body) {
 			job.Raw, job.Parts, job.Runs, job.Err = last.Raw, last.Parts, last.Runs, last.Err
 			continue
 		}
@@ -86,16 +88,20 @@ func open(signal otlpwire.Signal, jobs []lane.OpenJob) []lane.OpenJob {
 		parts, err := otlpwire.Parts(signal, job.Raw)
 		items := 0
 		for _, part := range parts {
-			if items += part.Items; signal == otlpwire.Metrics {
+			items += part.Items
+			if signal == otlpwire.Metrics {
 				job.Runs = append(job.Runs, otlpwire.ByTime(job.Raw[part.Start:part.End]))
 			}
 		}
-		if job.Parts = parts; items != entry.Items {
+		job.Parts = parts
+		if items != entry.Items {
 			job.Err = queuedir.Undecodable(entry, cmp.Or(err, errItemCount))
 		}
 	}
 	return jobs
 }
+
+func sameSlice(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
 
 type sendJob struct {
 	request     *lane.Request
@@ -170,8 +176,10 @@ func (u logUser) run(job *lane.LogJob) (out logOutcome) {
 		out.Appended, out.writeErr = u.log.Append(batches)
 	}
 	flushErr := u.log.Flush()
-	out.ReadFailed, out.WriteFailed, out.FlushFailed = readErr != nil, out.writeErr != nil && !vfs.IsFull(out.writeErr), flushErr != nil
-	out.log, out.Usage, out.err = u.log, u.log.Usage(), cmp.Or(evictErr, readErr, out.writeErr, flushErr)
+	out.ReadFailed, out.FlushFailed = readErr != nil, flushErr != nil
+	out.WriteFailed = out.writeErr != nil && !vfs.IsFull(out.writeErr)
+	out.log, out.Usage = u.log, u.log.Usage()
+	out.err = cmp.Or(evictErr, readErr, out.writeErr, flushErr)
 	return out
 }
 
@@ -215,12 +223,12 @@ func (u logUser) read(job *lane.LogJob, out *lane.LogResult) error {
 	next, left := reader.Next, job.Read
 	switch job.Sample {
 	case delivery.Sample:
-		next, left = reader.Sample, lane.Tier{Items: 1, Bytes: 1}
+		next, left = reader.Sample, lane.Quota{Batches: 1, Bytes: 1}
 	case delivery.Newest:
-		next, left = reader.Newest, lane.Tier{Items: 1, Bytes: 1}
+		next, left = reader.Newest, lane.Quota{Batches: 1, Bytes: 1}
 	default:
 	}
-	for ; left.Items > 0 && left.Bytes > 0; left.Items-- {
+	for ; left.Batches > 0 && left.Bytes > 0; left.Batches-- {
 		entry, err := next()
 		if damage, ok := errors.AsType[*format.Damage](err); ok {
 			out.Lost = append(out.Lost, damage)
@@ -230,7 +238,8 @@ func (u logUser) read(job *lane.LogJob, out *lane.LogResult) error {
 		} else if err != nil {
 			return err
 		}
-		out.Read, left.Bytes = append(out.Read, lane.Loaded{Entry: entry}), left.Bytes-int64(entry.RawSize)*int64(entry.Hi-entry.Lo)/int64(entry.Items)
+		out.Read = append(out.Read, lane.Loaded{Entry: entry})
+		left.Bytes -= int64(entry.RawSize) * int64(entry.Hi-entry.Lo) / int64(entry.Items)
 		if job.WithBodies {
 			if err := load(entry); err != nil {
 				return err

@@ -43,7 +43,7 @@ func (p Progress) Settled() int64 {
 // error once the task's own requests are answered, so that doing the task again repeats nothing.
 func (e *Engine) Do(ctx context.Context, task Task, report func(Progress)) (Progress, error) {
 	for _, signal := range task.Signals {
-		if _, served := e.loop.set.Signals[signal]; !served && !(task.Purge && task.DeadLetters) {
+		if _, served := e.loop.set.Signals[signal]; !served && (!task.Purge || !task.DeadLetters) {
 			return Progress{}, fmt.Errorf("no pipeline sends %s to this exporter: choose other signals, or add such a pipeline", signal)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 //	overwrite    the largest log loses a segment     the batch is dropped
 //
 // Under every policy, a caller waits for a ring that is only busy compressing or spilling.
+// Overwrite takes the oldest segment or batch. Items of it that are being sent are lost only if that attempt fails.
 type policy struct {
 	// grace is how long a batch in the ring's way waits for the backend before it is spilled:
 	// enough for a healthy backend to work off a burst, unless callers must not wait.
@@ -51,9 +52,11 @@ func (e *loop) applyRingPolicy(q *queue) {
 		if h == nil || !h.BlocksRing() {
 			break
 		}
-		if jammed = !policies[e.set.Policy].overwrites; !jammed {
+		if policies[e.set.Policy].overwrites {
 			h.Overwrite()
 			e.step(h)
+		} else {
+			jammed = true
 		}
 	}
 	q.intake.jam.set(jammed)
@@ -71,18 +74,20 @@ func (e *loop) applyDiskPolicy() {
 	if !policies[e.set.Policy].overwrites || wanted == 0 || wanted > e.budget.Capacity() {
 		return
 	}
-	if v := &e.eviction; !v.retryAt.After(e.now) && (v.victim == nil || v.victim.Stalled(e.now)) {
-		v.victim, _ = budget.Victim(func(yield func(*handle, int64) bool) {
-			for h := range e.lanes {
-				if !h.Stalled(e.now) && !yield(h, h.stored) {
-					return
-				}
+	v := &e.eviction
+	if v.retryAt.After(e.now) || v.victim != nil && !v.victim.Stalled(e.now) {
+		return
+	}
+	v.victim = budget.Victim(func(yield func(*handle, int64) bool) {
+		for h := range e.lanes {
+			if !h.Stalled(e.now) && !yield(h, h.use.Disk) {
+				return
 			}
-		})
-		if v.victim != nil {
-			v.victim.Evict()
-			e.scheduler.touch(v.victim)
 		}
+	})
+	if v.victim != nil {
+		v.victim.Evict()
+		e.scheduler.touch(v.victim)
 	}
 }
 

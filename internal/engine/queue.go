@@ -61,7 +61,6 @@ type handle struct {
 	since   time.Time
 	gate    *gate         // nil until a caller or a record has named the lane
 	log     *logstore.Log // the job's while there is one; nil until it is needed
-	stored  int64         // the log's size after its last job
 
 	forLetters bool // it only resends dead letters, and has no folder
 	parked     bool // under DrainOnly, no task has chosen it
@@ -132,15 +131,20 @@ func (e *loop) drain(q *queue, origin lane.Origin) {
 		h.Add(record, origin, e.now)
 	}
 	clear(records) // or they would keep a retired shard in memory
-	if q.drained = records; h != nil {
-		q.mirrors.unsynced, q.pollAt = true, e.now.Add(min(e.set.FlushTimeout, longestPoll))
+	q.drained = records
+	if len(records) > 0 {
+		q.mirrors.unsynced = true
+		q.pollAt = e.now.Add(min(e.set.FlushTimeout, longestPoll))
 	}
-	// A guest must come after every record that was acknowledged before it.
-	for ; complete && len(q.guests) > 0; q.guests = slices.Delete(q.guests, 0, 1) {
-		h := e.laneOf(q, queuedir.Tenant(q.guests[0].Key))
-		h.Host(q.guests[0], e.now)
+	if !complete {
+		return // a guest must come after every record that was acknowledged before it
+	}
+	for _, guest := range q.guests {
+		h := e.laneOf(q, queuedir.Tenant(guest.Key))
+		h.Host(guest, e.now)
 		e.scheduler.touch(h)
 	}
+	q.guests = nil
 }
 
 func (e *loop) host(q *queue, guest *lane.Guest, cause error) {
@@ -195,7 +199,8 @@ func (e *loop) laneIn(q *queue, folder string) *handle {
 
 func (e *loop) addLane(q *queue, folder string, rules *lane.Rules) *handle {
 	h := &handle{Lane: lane.New(rules, folder, e.now), senders: &q.senders, signal: q.signal, folder: folder, since: e.now, parked: e.set.DrainOnly}
-	q.lanes, q.byFolder[folder] = append(q.lanes, h), h
+	q.lanes = append(q.lanes, h)
+	q.byFolder[folder] = h
 	e.budget.Lanes++
 	e.scheduler.touch(h)
 	return h
@@ -207,7 +212,8 @@ func (e *loop) laneOf(q *queue, tenant queuedir.Tenant) *handle {
 	if h == nil {
 		h = e.laneIn(q, tenant.Folder())
 		h.Name(tenant)
-		h.gate, q.byTenant[tenant] = &gate{tenant: tenant, hint: crc32.ChecksumIEEE([]byte(tenant))}, h
+		h.gate = &gate{tenant: tenant, hint: crc32.ChecksumIEEE([]byte(tenant))}
+		q.byTenant[tenant] = h
 		e.setGate(h)
 		q.intake.gates.Store(tenant, h.gate)
 	}
@@ -233,7 +239,9 @@ func (e *loop) openGate(q *queue, tenant queuedir.Tenant) *gate {
 func (e *loop) expireLanes(q *queue, idle time.Duration) {
 	q.retiring = 0
 	q.lanes = slices.DeleteFunc(q.lanes, func(h *handle) bool {
-		if !h.Finished() || e.now.Sub(h.UsedAt()) < idle && !h.Retiring() || h.gate != nil && h.gate == q.intake.only || h.touched {
+		unused := e.now.Sub(h.UsedAt()) >= idle || h.Retiring()
+		permanent := h.gate != nil && h.gate == q.intake.only
+		if !h.Finished() || !unused || permanent || h.touched {
 			if h.Retiring() {
 				q.retiring++
 			}

@@ -100,7 +100,8 @@ func (s *scheduler) line(own *senders, kind lineKind) *line {
 // touch has a lane step, because something about it has changed.
 func (s *scheduler) touch(h *handle) {
 	if !h.touched {
-		h.touched, s.touched = true, append(s.touched, h)
+		h.touched = true
+		s.touched = append(s.touched, h)
 	}
 }
 
@@ -110,7 +111,8 @@ func (s *scheduler) await(h *handle, plan *lane.Plan) {
 		if !h.wakeAt.IsZero() {
 			heap.Remove(&s.alarms, h.alarm)
 		}
-		if h.wakeAt = plan.WakeAt; !h.wakeAt.IsZero() {
+		h.wakeAt = plan.WakeAt
+		if !h.wakeAt.IsZero() {
 			heap.Push(&s.alarms, h)
 		}
 	}
@@ -122,11 +124,14 @@ func (s *scheduler) await(h *handle, plan *lane.Plan) {
 	}
 	for kind := range lineKinds {
 		if line := s.line(h.senders, kind); h.wants[kind] && !h.inLine[kind] {
-			h.inLine[kind], *line = true, append(*line, h)
+			h.inLine[kind] = true
+			*line = append(*line, h)
 		}
 	}
-	if h.room = plan.Room; (h.room > 0 || h.shut) && !h.inRoomLine {
-		h.inRoomLine, s.room = true, append(s.room, h)
+	h.room = plan.Room
+	if (h.room > 0 || h.shut) && !h.inRoomLine {
+		h.inRoomLine = true
+		s.room = append(s.room, h)
 	}
 }
 
@@ -134,7 +139,9 @@ func (s *scheduler) await(h *handle, plan *lane.Plan) {
 func (l *line) first(kind lineKind) *handle {
 	for len(*l) > 0 {
 		h := (*l)[0]
-		if *l, h.inLine[kind] = (*l)[1:], false; h.wants[kind] {
+		*l = (*l)[1:]
+		h.inLine[kind] = false
+		if h.wants[kind] {
 			return h
 		}
 	}
@@ -148,7 +155,8 @@ func (s *scheduler) next(now time.Time) *handle {
 	}
 	for len(s.touched) > 0 {
 		h := s.touched[0]
-		if s.touched = s.touched[1:]; h.touched {
+		s.touched = s.touched[1:]
+		if h.touched {
 			return h
 		}
 	}

@@ -80,7 +80,8 @@ func (e *loop) snapshot() Stats {
 				places[tenant], s.Lanes = len(s.Lanes), append(s.Lanes, LaneStats{own, tenant, h.since})
 			}
 		}
-		if s.Capacity = int64(q.ringSize); e.set.durable() {
+		s.Capacity = int64(q.ringSize)
+		if e.set.durable() {
 			s.Capacity = max(e.budget.Holds(s.Capacity, logs), s.Ring.Bytes+s.Log.Bytes)
 		}
 		stats.Signals[q.signal] = s

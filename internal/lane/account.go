@@ -1,7 +1,6 @@
 package lane
 
 import (
-	"slices"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/otlpwire"
@@ -37,9 +36,13 @@ func (t *Totals) Discard(items int64, reason DropReason, detail string) Notice {
 }
 
 func (t *Totals) add(o Totals) {
-	t.Accepted, t.Recovered, t.Delivered = t.Accepted+o.Accepted, t.Recovered+o.Recovered, t.Delivered+o.Delivered
-	t.DeadLettered, t.Spilled = t.DeadLettered+o.DeadLettered, t.Spilled+o.Spilled
-	t.Replayed, t.Retries = t.Replayed+o.Replayed, t.Retries+o.Retries
+	t.Accepted += o.Accepted
+	t.Recovered += o.Recovered
+	t.Delivered += o.Delivered
+	t.DeadLettered += o.DeadLettered
+	t.Spilled += o.Spilled
+	t.Replayed += o.Replayed
+	t.Retries += o.Retries
 	for reason, n := range o.Dropped {
 		t.Dropped[reason] += n
 	}
@@ -49,6 +52,11 @@ func (t *Totals) add(o Totals) {
 type Tier struct {
 	Items int64
 	Bytes int64 // before compression in the ring; as stored in the log
+}
+
+func (t *Tier) add(items, bytes int64) {
+	t.Items += items
+	t.Bytes += bytes
 }
 
 // DropReason says why items were lost.
@@ -119,7 +127,8 @@ func (l *Lane) OwnTotals() Totals { return l.account.Totals }
 
 // enter counts items that the lane takes on.
 func (l *Lane) enter(origin Origin, items int64) {
-	switch l.account.usedAt = l.env.Now; origin {
+	l.account.usedAt = l.env.Now
+	switch origin {
 	case Client:
 		l.account.Accepted += items
 	case Disk:
@@ -129,7 +138,8 @@ func (l *Lane) enter(origin Origin, items int64) {
 }
 
 func (l *Lane) countDelivered(items, rejected int64, replayed bool, detail string) {
-	if l.account.Delivered += items - rejected; replayed {
+	l.account.Delivered += items - rejected
+	if replayed {
 		l.account.Replayed += items - rejected
 	}
 	if rejected > 0 {
@@ -160,7 +170,7 @@ func (l *Lane) settle(b *Batch, r otlpwire.Range, handBack bool) {
 	switch {
 	case b.entry != nil:
 		l.log.taken -= items
-		l.log.ack(*b.entry, r)
+		l.log.acks = append(l.log.acks, narrow(*b.entry, r))
 	case b.guest == nil:
 		l.account.ring.Items -= items
 	case handBack:
@@ -172,11 +182,8 @@ func (l *Lane) settle(b *Batch, r otlpwire.Range, handBack bool) {
 		b.settled = append(b.settled, r)
 	}
 	if b.unsettled == 0 {
-		if b == l.log.sample {
-			l.log.sample = nil
-		}
 		l.releaseBatch(b)
-		l.begun = slices.DeleteFunc(l.begun, func(other *Batch) bool { return other == b })
+		l.forget(b)
 	}
 }
 
@@ -204,14 +211,15 @@ func (l *Lane) countSpilled(b *Batch) {
 func (l *Lane) Stop() Plan {
 	for _, r := range l.leaving {
 		for _, p := range r.pieces {
-			if reason, doomed := l.doom(p.Batch); doomed && reason == Overwritten {
+			if l.overwritten(p.Batch) {
 				l.drop(p.Batch, p.Range, Overwritten, "")
 			}
 		}
 	}
 	for _, b := range l.held {
 		if b.guest != nil && !b.deferred() {
-			b.guest.HandedBack, l.plan.Answer = []otlpwire.Range{b.items()}, append(l.plan.Answer, b.guest)
+			b.guest.HandedBack = []otlpwire.Range{b.items()}
+			l.plan.Answer = append(l.plan.Answer, b.guest)
 		}
 	}
 	if !l.rules.Durable {

@@ -2,7 +2,6 @@ package lane
 
 import (
 	"encoding/binary"
-	"slices"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
@@ -66,6 +65,11 @@ func (b *Batch) items() otlpwire.Range {
 // sent, so that it changes hands all at once.
 func (b *Batch) deferred() bool { return b.guest != nil && b.guest.Origin == OtherLane }
 
+// abandoned reports whether a held batch is only waiting for an attempt to end, and must not be spilled.
+func (b *Batch) abandoned() bool {
+	return b.overwritten || b.purged || b.guest != nil && b.guest.Withdrawn
+}
+
 // replayed reports whether the batch comes from the disk, and so falls under the limit on replay.
 func (b *Batch) replayed() bool { return b.entry != nil || b.guest != nil && b.guest.Origin == Disk }
 
@@ -86,34 +90,54 @@ type Record struct {
 
 // Add puts a record in the batch that is filling. One that is compressed is a sealed batch by itself.
 func (l *Lane) Add(r Record, origin Origin, now time.Time) {
-	l.env.Now, l.turns.liveAt, l.retiring = now, now, ""
-	at, limit, b := localTime(r.Time, now), l.rules.BatchSize, l.filling()
-	tooMany := func(items int) bool { return l.rules.BatchItems > 0 && items > l.rules.BatchItems }
-	// A batch expires by its newest item, so a much younger record would keep the others too long.
-	if b != nil && (r.Body != nil || b.meta.RawSize+r.Size > limit || tooMany(b.meta.Items+r.Items) || l.rules.MaxAge > 0 && at.Sub(b.oldest) > l.rules.MaxAge/16) {
-		b.stage, b = full, nil
-	}
-	if b == nil {
+	l.env.Now, l.turns.liveAt = now, now
+	l.retiring = ""
+	at, b := localTime(r.Time, now), l.filling()
+	if b == nil || !l.fits(b, r, at) {
 		b = &Batch{oldest: at, newest: at, meta: logstore.Meta{Key: string(l.tenant), Signal: uint8(l.rules.Signal), Codec: uint8(l.rules.Codec)}}
-		l.held = append(l.held, b)
+		l.hold(b)
 	}
-	b.records, b.counts = append(b.records, r.Ref), binary.AppendUvarint(b.counts, uint64(r.Items))
-	b.meta.RawSize, b.meta.Items, b.unsettled = b.meta.RawSize+r.Size, b.meta.Items+r.Items, b.unsettled+r.Items
+	b.records = append(b.records, r.Ref)
+	b.counts = binary.AppendUvarint(b.counts, uint64(r.Items))
+	b.meta.RawSize += r.Size
+	b.meta.Items += r.Items
+	b.unsettled += r.Items
 	if at.After(b.newest) {
 		b.newest = at
 	} else if at.Before(b.oldest) {
 		b.oldest = at
 	}
-	if b.meta.RawSize >= limit-limit/16 || tooMany(b.meta.Items+1) || !l.rules.Divisible {
-		b.stage = full
-	}
+	ringBytes := int64(r.Size)
 	if r.Body != nil {
-		b.meta.Codec, r.Size = uint8(r.Codec), len(r.Body)
+		ringBytes, b.meta.Codec = int64(len(r.Body)), uint8(r.Codec)
 		l.Sealed(b, r.Body, now)
+	} else if !l.fits(b, Record{Size: l.rules.BatchSize/16 + 1, Items: 1}, at) || !l.rules.Divisible {
+		b.stage = full // or so nearly that it is not worth waiting for more
 	}
-	b.ringBytes += int64(r.Size)
-	l.account.ring = Tier{l.account.ring.Items + int64(r.Items), l.account.ring.Bytes + int64(r.Size)}
+	b.ringBytes += ringBytes
+	l.account.ring.add(int64(r.Items), ringBytes)
 	l.enter(origin, int64(r.Items))
+}
+
+// fits reports whether a record that was accepted at the given time may join a batch.
+func (l *Lane) fits(b *Batch, r Record, at time.Time) bool {
+	switch rules := l.rules; {
+	case r.Body != nil, b.meta.RawSize+r.Size > rules.BatchSize:
+		return false
+	case rules.BatchItems > 0 && b.meta.Items+r.Items > rules.BatchItems:
+		return false
+	default:
+		// A batch expires by its newest item, so a much younger record would keep the others too long.
+		return rules.MaxAge == 0 || at.Sub(b.oldest) <= rules.MaxAge/16
+	}
+}
+
+// hold puts a batch behind all that the lane holds. Only the last may be filling.
+func (l *Lane) hold(b *Batch) {
+	if last := l.filling(); last != nil {
+		last.stage = full
+	}
+	l.held = append(l.held, b)
 }
 
 // Guest is a batch that is not in the ring. Its owner keeps it until the lane answers, which it
@@ -132,10 +156,7 @@ type Guest struct {
 // Host puts a guest behind all that the lane holds.
 func (l *Lane) Host(g *Guest, now time.Time) {
 	l.retiring = ""
-	if last := l.filling(); last != nil {
-		last.stage = full
-	}
-	l.held = append(l.held, &Batch{
+	l.hold(&Batch{
 		stage: sealed, meta: g.Meta, unsettled: g.Items, body: g.Body, guest: g,
 		oldest: localTime(g.Oldest, now), newest: localTime(g.Newest, now), sealedAt: now,
 	})
@@ -163,16 +184,19 @@ func (l *Lane) seal() {
 	}
 	for _, b := range l.held {
 		if b.stage == full && l.env.Phase != Stopping && l.takeWorker() {
-			b.stage, l.plan.Seal = sealing, append(l.plan.Seal, SealJob{b, b.records, l.rules.Durable && (l.window.Failing() || l.log.unread > 0)})
+			b.stage = sealing
+			l.plan.Seal = append(l.plan.Seal, SealJob{b, b.records, l.rules.Durable && (l.window.Failing() || l.log.unread > 0)})
 		}
 	}
 }
 
 func (l *Lane) takeWorker() bool {
-	if l.env.Workers--; l.env.Workers < 0 {
+	if l.env.Workers <= 0 {
 		l.plan.Needs |= Worker
+		return false
 	}
-	return l.env.Workers >= 0
+	l.env.Workers--
+	return true
 }
 
 // Sealed ends a SealJob.
@@ -199,7 +223,8 @@ type OpenJob struct {
 // Opened ends an OpenJob.
 func (l *Lane) Opened(job OpenJob) {
 	b := job.Batch
-	if b.opening = false; job.Err != nil {
+	b.opening = false
+	if job.Err != nil {
 		b.damage = job.Err.Error()
 		return
 	}
@@ -214,7 +239,8 @@ func (l *Lane) Opened(job OpenJob) {
 	for i, part := range job.Parts {
 		if at >= recordEnd {
 			items, n := binary.Uvarint(counts)
-			counts, record, recordEnd = counts[max(n, 0):], record+1, at+int(items)
+			counts = counts[max(n, 0):]
+			record, recordEnd = record+1, at+int(items)
 		}
 		runs := []otlpwire.Range{{Hi: part.Items}}
 		if job.Runs != nil {
@@ -237,27 +263,42 @@ func (l *Lane) recovered(b *Batch) bool { return b.meta.Oldest < l.rules.Started
 // releaseBatch ends the holding of a batch that is settled or stored.
 func (l *Lane) releaseBatch(b *Batch) {
 	l.releaseRecords(b)
-	l.held = slices.DeleteFunc(l.held, func(other *Batch) bool { return other == b })
+	l.held = without(l.held, b)
 	if b.guest != nil {
-		l.plan.Answer, b.guest = append(l.plan.Answer, b.guest), nil
+		l.plan.Answer = append(l.plan.Answer, b.guest)
+		b.guest = nil
+	}
+}
+
+// forget ends the lane's knowledge of a batch that has left the window.
+func (l *Lane) forget(b *Batch) {
+	l.begun = without(l.begun, b)
+	if b == l.log.sample {
+		l.log.sample = nil
 	}
 }
 
 func (l *Lane) releaseRecords(b *Batch) {
 	if b.records != nil {
-		l.plan.Release, b.records = append(l.plan.Release, b.records...), nil
+		l.plan.Release = append(l.plan.Release, b.records...)
+		b.records = nil
 		l.account.ring.Bytes -= b.ringBytes
 	}
 }
 
 // unload forgets the bodies that can be had again, if the lane is idle or memory is short.
 func (l *Lane) unload() {
-	idle := l.Use().Senders == 0 && l.plan.Needs == 0 && l.log.job == nil
-	for i := 0; i < len(l.begun) && (idle || l.env.MemoryFull); i++ {
-		if b := l.begun[i]; b.neededAt != l.steps {
-			if b.raw, b.parts = nil, nil; b.entry != nil {
-				b.body = nil
-			}
+	idle := l.senders() == 0 && l.plan.Needs == 0 && l.log.job == nil
+	if !idle && !l.env.MemoryFull {
+		return
+	}
+	for _, b := range l.begun {
+		if b.neededAt == l.steps {
+			continue
+		}
+		b.raw, b.parts = nil, nil
+		if b.entry != nil {
+			b.body = nil
 		}
 	}
 }

@@ -71,10 +71,14 @@ func (l *Lane) expiresAt(b *Batch) time.Time {
 	return b.newest.Add(l.rules.MaxAge)
 }
 
+func (l *Lane) overwritten(b *Batch) bool {
+	return b.overwritten || b.entry != nil && l.log.evicted(*b.entry)
+}
+
 // doom returns why a batch must be dropped, if it must. A guest is handed back, so its reason is never counted.
 func (l *Lane) doom(b *Batch) (_ DropReason, doomed bool) {
 	switch {
-	case b.overwritten, b.entry != nil && b.entry.Segment() <= l.log.evictedThrough:
+	case l.overwritten(b):
 		return Overwritten, true
 	case b.purged:
 		return Purged, true

@@ -12,10 +12,12 @@
 //  1. An acknowledged item stays in the ring or the log until account.go gives it its fate, once.
 //  2. Batches enter the log in the order of their acceptance, and all that is in the log is older
 //     than all that is only in the ring.
-//  3. The lane asks for one job on its log at a time.
+//  3. Held batches enter the window in that order too.
+//  4. The lane asks for one job on its log at a time.
 package lane
 
 import (
+	"slices"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
@@ -177,14 +179,11 @@ func (l *Lane) outlook() outlook {
 
 // batches yields each batch that the lane has in memory, once.
 func (l *Lane) batches(yield func(*Batch) bool) {
-	for _, b := range l.begun {
-		if !yield(b) {
-			return
-		}
-	}
-	for _, b := range l.held {
-		if b.stage != begun && !yield(b) {
-			return
+	for _, batches := range [...][]*Batch{l.begun, l.notBegun()} {
+		for _, b := range batches {
+			if !yield(b) {
+				return
+			}
 		}
 	}
 }
@@ -197,15 +196,15 @@ func (l *Lane) wakeAt() (at time.Time) {
 		}
 	}
 	consider(l.window.WakeAt(l.env.Now))
+	for b := range l.batches {
+		consider(l.expiresAt(b))
+	}
 	for _, b := range l.held {
-		if consider(l.expiresAt(b)); b.stage == filling {
+		if b.stage == filling {
 			consider(b.oldest.Add(l.rules.FlushTimeout))
 		} else if b.stage >= sealed {
 			consider(l.overdueAt(b))
 		}
-	}
-	for _, b := range l.begun {
-		consider(l.expiresAt(b))
 	}
 	if g := &l.log; g.job != nil {
 		consider(g.since.Add(DiskPatience))
@@ -225,6 +224,10 @@ func Earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+func without[T comparable](list []T, gone T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == gone })
 }
 
 // localTime turns a stored time into one on the monotonic clock, and never one in the

@@ -490,7 +490,8 @@ func TestShutdownWaitsOnlyForALaneThatCanDeliver(t *testing.T) {
 	pausedFor := func(d time.Duration) func(*owner) {
 		return func(o *owner) {
 			o.add(batchItems)
-			for o.run(); !o.Trouble().Paused; o.answer(reply.Outcome{Verdict: reply.Unavailable, RetryAfter: d}) {
+			for o.run(); !o.Trouble().Paused; {
+				o.answer(reply.Outcome{Verdict: reply.Unavailable, RetryAfter: d})
 			}
 		}
 	}

@@ -1,8 +1,6 @@
 package lane
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
@@ -25,16 +23,10 @@ type logView struct {
 	unread int64          // that, corrected by take and putBack
 	taken  int64          // unsettled items that the log has handed out
 
-	job                *LogJob
-	since              time.Time
-	reserved           int64 // the disk space that the job may add
-	loading, appending []*Batch
-
-	// For the next job.
-	take, putBack, acks []logstore.Entry
-	deliveries          int // requests whose items are among the acks
-	unflushed, evict    bool
-	purge               Choice
+	runningJob
+	nextJob
+	unflushed bool   // the cursor could not be written
+	purge     Choice // until a job has carried it out
 
 	evictedThrough uint64    // segments up to this number are gone
 	lackingSince   time.Time // a spill has been waiting for disk space since then
@@ -48,16 +40,33 @@ type logView struct {
 	readAt, writeAt, flushAt time.Time
 }
 
+type runningJob struct {
+	job                *LogJob // nil if there is none
+	since              time.Time
+	reserved           int64 // the disk space that it may add
+	loading, appending []*Batch
+}
+
+// nextJob is what the log has yet to be told.
+type nextJob struct {
+	take, putBack, acks []logstore.Entry
+	deliveries          int // requests whose items are among the acks
+	evict               bool
+}
+
 func (g *logView) items() int64 { return g.unread + g.taken }
 
-func (g *logView) ack(entry logstore.Entry, r otlpwire.Range) {
+func (g *logView) evicted(entry logstore.Entry) bool { return entry.Segment() <= g.evictedThrough }
+
+func narrow(entry logstore.Entry, r otlpwire.Range) logstore.Entry {
 	entry.Lo, entry.Hi = r.Lo, r.Hi
-	g.acks = append(g.acks, entry)
+	return entry
 }
 
 // Recover tells a new lane what its log holds.
 func (l *Lane) Recover(usage logstore.Usage) {
-	l.log.usage, l.log.unread, l.log.unflushed = usage, usage.Unread, true
+	l.log.usage, l.log.unread = usage, usage.Unread
+	l.log.unflushed = true // an earlier run may have left finished segments
 	l.enter(Disk, usage.Unread)
 }
 
@@ -80,11 +89,14 @@ type LogJob struct {
 	Load               []logstore.Entry
 	Evict              bool
 	Purge              Choice
-	Read               Tier // the most entries, and about the most bytes before compression
+	Read               Quota
 	WithBodies         bool
 	Sample             delivery.Need
 	Append             []logstore.Batch
 }
+
+// Quota is a number of batches, and about how many bytes they may have before compression.
+type Quota struct{ Batches, Bytes int64 }
 
 // Loaded is an entry with its body, if that was asked for, or else the damage that it has met.
 type Loaded struct {
@@ -107,11 +119,24 @@ type LogResult struct {
 }
 
 // toRead returns how much of the backlog to read. The window is topped up once a quarter of it is free.
-func (l *Lane) toRead() Tier {
-	if room, most := l.windowRoom(); l.log.unread > 0 && l.log.sample == nil && room.Items >= most.Items/4 && room.Bytes >= most.Bytes/4 {
+func (l *Lane) toRead() Quota {
+	if l.log.unread == 0 || l.log.sample != nil {
+		return Quota{}
+	}
+	if room, most := l.windowRoom(); room.Batches >= most.Batches/4 && room.Bytes >= most.Bytes/4 {
 		return room
 	}
-	return Tier{}
+	return Quota{}
+}
+
+// flushDue reports whether the cursor must be written. That is once as many requests were delivered as
+// are being replayed, so that a crash repeats at most twice that many, and at once at shutdown.
+func (l *Lane) flushDue() bool {
+	g := &l.log
+	if g.unflushed && !g.flushAt.After(l.env.Now) {
+		return true
+	}
+	return len(g.acks) > 0 && (g.deliveries >= l.turns.replaying || l.env.Phase == Stopping)
 }
 
 // startLogJob asks for a job on the log, if none is running and there is anything to do.
@@ -120,80 +145,81 @@ func (l *Lane) startLogJob() {
 	if !l.rules.Durable || g.job != nil {
 		return
 	}
-	spill, cost := l.spillable()
-	if len(spill) == 0 && cost > 0 {
-		l.plan.Room, g.lackingSince, cost = cost, Earlier(g.lackingSince, l.env.Now), 0
-	} else if len(spill) > 0 || len(l.held) == 0 {
-		g.lackingSince = time.Time{}
-	}
-	job, load := LogJob{Take: g.take, PutBack: g.putBack, Ack: g.acks, Evict: g.evict}, []*Batch(nil)
+	spill, cost := l.chooseSpill()
+	job := LogJob{Take: g.take, PutBack: g.putBack, Ack: g.acks, Evict: g.evict}
+	var load []*Batch
 	if l.env.Phase != Stopping && !g.readAt.After(l.env.Now) {
-		job.Purge = g.purge
 		for _, b := range l.begun {
 			if b.body == nil && b.neededAt == l.steps {
-				job.Load, load = append(job.Load, *b.entry), append(load, b)
+				load = append(load, b)
 			}
 		}
-		if job.Read = l.toRead(); job.Read != (Tier{}) {
-			job.WithBodies = l.Proven() && !l.env.MemoryFull
-		} else {
+		job.Purge, job.Read = g.purge, l.toRead()
+		if job.Read == (Quota{}) {
 			job.Sample = g.wantSample
+		} else {
+			job.WithBodies = l.Proven() && !l.env.MemoryFull
 		}
 	}
-	// The cursor is written once as many requests were delivered as are being replayed: a crash then
-	// repeats at most twice that many. At shutdown it is written at once.
-	flush := len(g.acks) > 0 && (g.deliveries >= l.turns.replaying || l.env.Phase == Stopping) || g.unflushed && !g.flushAt.After(l.env.Now)
-	if len(spill)+len(load) == 0 && job.Read == (Tier{}) && job.Sample == delivery.Nothing && !flush && !g.evict && job.Purge == nil {
+	reads := len(load) > 0 || job.Read != (Quota{}) || job.Sample != delivery.Nothing || job.Purge != nil
+	if !reads && len(spill) == 0 && !job.Evict && !l.flushDue() {
 		return
 	}
 	if !l.env.DiskWorker {
 		l.plan.Needs |= DiskWorker
 		return
 	}
+	for _, b := range load {
+		job.Load = append(job.Load, *b.entry)
+	}
 	for _, b := range spill {
 		job.Append = append(job.Append, logstore.Batch{Meta: b.meta, Body: b.body})
 	}
-	g.job, g.since, g.reserved, g.loading, g.appending = new(job), l.env.Now, cost, load, spill
-	g.take, g.putBack, g.acks, g.deliveries, g.evict = nil, nil, nil, 0, false
-	l.plan.Log = g.job
+	l.plan.Log = new(job)
+	g.runningJob = runningJob{l.plan.Log, l.env.Now, cost, load, spill}
+	g.nextJob = nextJob{}
 }
 
 // Logged ends the LogJob.
 func (l *Lane) Logged(result LogResult, now time.Time) {
-	g, job := &l.log, l.log.job
-	l.env.Now, g.job, g.reserved, g.usage, g.unread = now, nil, 0, result.Usage, result.Usage.Unread
+	l.env.Now = now
+	g, ended := &l.log, l.log.runningJob
+	g.runningJob = runningJob{}
+	g.usage, g.unread = result.Usage, result.Usage.Unread
+	g.evictedThrough = max(g.evictedThrough, result.Evicted)
 
-	if g.evictedThrough = max(g.evictedThrough, result.Evicted); result.EvictedItems > 0 {
+	if result.EvictedItems > 0 {
 		l.countDropped(result.EvictedItems, Overwritten, "")
 	}
 	if result.Purged > 0 {
 		l.countDropped(result.Purged, Purged, "")
 	}
-	if job.Purge != nil && !result.ReadFailed {
+	if ended.job.Purge != nil && !result.ReadFailed {
 		g.purge = nil
 	}
 	for _, damage := range result.Lost {
 		l.countDropped(int64(damage.Items), Damaged, damage.Error())
 	}
 	for i, loaded := range result.Loaded {
-		g.loading[i].load(loaded)
+		ended.loading[i].load(loaded)
 	}
+	sampled := ended.job.Sample != delivery.Nothing
 	for _, loaded := range result.Read {
-		l.takeStored(loaded, job.Sample != delivery.Nothing)
+		l.takeStored(loaded, sampled)
 	}
 	for i, entry := range result.Appended {
-		l.spilled(g.appending[i], entry)
+		l.spilled(ended.appending[i], entry)
 	}
-	for _, entry := range g.take {
-		g.unread -= int64(entry.Hi - entry.Lo)
-	}
+	// A sample that was put back meanwhile is not in the log's count yet, and its segment may be gone.
 	putBack := g.putBack
-	g.loading, g.appending, g.putBack = nil, nil, nil
+	g.putBack = nil
 	for _, entry := range putBack {
 		l.putBack(entry)
 	}
-	if job.Sample != delivery.Nothing || len(result.Appended)+len(result.Read) > 0 {
-		g.sampledAll = job.Sample != delivery.Nothing && len(result.Read)+len(result.Appended)+len(result.Lost) == 0 && !result.ReadFailed
+	if len(result.Read)+len(result.Appended) > 0 {
+		g.sampledAll = false
+	} else if sampled {
+		g.sampledAll = len(result.Lost) == 0 && !result.ReadFailed
 	}
 
 	if result.ReadFailed {
@@ -202,9 +228,10 @@ func (l *Lane) Logged(result LogResult, now time.Time) {
 	if result.WriteFailed {
 		g.writeAt = now.Add(DiskRetry)
 	}
-	if g.unflushed = result.FlushFailed; g.unflushed {
+	if result.FlushFailed {
 		g.flushAt = now.Add(DiskRetry)
 	}
+	g.unflushed = result.FlushFailed
 }
 
 func (b *Batch) load(loaded Loaded) {
@@ -248,27 +275,22 @@ func (l *Lane) putSampleBack() {
 	if b == nil {
 		return
 	}
-	left := l.window.Drop(b)
-	if len(left) == 0 {
-		return
+	for _, r := range l.window.Drop(b) {
+		l.putBack(narrow(*b.entry, r))
+		l.log.taken -= int64(r.Len())
+		b.unsettled -= r.Len()
 	}
-	slices.SortFunc(left, func(a, b otlpwire.Range) int { return cmp.Compare(a.Lo, b.Lo) })
-	entry := *b.entry
-	entry.Lo = left[0].Lo
-	for i, r := range left {
-		if entry.Hi = r.Hi; i+1 == len(left) || left[i+1].Lo > r.Hi {
-			l.putBack(entry)
-			entry.Lo = left[min(i+1, len(left)-1)].Lo
-		}
+	if b.unsettled == 0 {
+		l.forget(b)
 	}
-	l.log.sample, l.log.taken = nil, l.log.taken-int64(b.unsettled)
-	l.begun = slices.DeleteFunc(l.begun, func(other *Batch) bool { return other == b })
 }
 
 func (l *Lane) putBack(entry logstore.Entry) {
-	if entry.Segment() <= l.log.evictedThrough {
-		l.countDropped(int64(entry.Hi-entry.Lo), Overwritten, "")
-	} else {
-		l.log.putBack, l.log.unread = append(l.log.putBack, entry), l.log.unread+int64(entry.Hi-entry.Lo)
+	items := int64(entry.Hi - entry.Lo)
+	if l.log.evicted(entry) {
+		l.countDropped(items, Overwritten, "")
+		return
 	}
+	l.log.putBack = append(l.log.putBack, entry)
+	l.log.unread += items
 }

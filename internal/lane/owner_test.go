@@ -172,7 +172,7 @@ func describe(plan Plan) string {
 		say(len(job.Ack), "ack")
 		say(len(job.Load), "load")
 		say(len(job.Append), "append")
-		if job.Read.Items > 0 {
+		if job.Read.Batches > 0 {
 			words = append(words, "read")
 		}
 	}
@@ -230,11 +230,13 @@ func (o *owner) useLog(job *LogJob) (result LogResult) {
 		result.Loaded = append(result.Loaded, loaded)
 	}
 	reader := o.store.Reader()
-	next, most := reader.Next, min(job.Read.Items, job.Read.Bytes/(batchItems*itemSize))
-	if job.Sample == delivery.Sample {
+	next, most := reader.Next, min(job.Read.Batches, job.Read.Bytes/(batchItems*itemSize))
+	switch job.Sample {
+	case delivery.Sample:
 		next, most = reader.Sample, 1
-	} else if job.Sample == delivery.Newest {
+	case delivery.Newest:
 		next, most = reader.Newest, 1
+	default:
 	}
 	for range most {
 		entry, err := next()

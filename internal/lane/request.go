@@ -38,11 +38,14 @@ type Excerpt struct {
 func (l *Lane) prepare(r *Request, open bool) bool {
 	first := r.pieces[0].Batch
 	r.Key, r.Signal, r.Codec = first.meta.Key, uint8(l.rules.Signal), uint8(l.rules.Codec)
-	r.Items, r.WireSize, r.Excerpts, r.Oldest, r.Replay = 0, 0, nil, first.meta.Oldest, first.replayed()
+	r.Oldest, r.Replay = first.meta.Oldest, first.replayed()
+	r.Items, r.WireSize = 0, 0 // a move may have been prepared before
+	r.Body, r.RawSize, r.Excerpts = nil, 0, nil
 	used := map[*Batch]bool{}
 	for _, p := range r.pieces {
 		used[p.Batch] = true
-		r.Items, r.Oldest, r.Newest = r.Items+p.Len(), min(r.Oldest, p.Oldest), max(r.Newest, p.Newest)
+		r.Items += p.Len()
+		r.Oldest, r.Newest = min(r.Oldest, p.Oldest), max(r.Newest, p.Newest)
 		if l.rules.Codec == otlpwire.None {
 			r.WireSize += p.Size
 		} else {
@@ -56,7 +59,8 @@ func (l *Lane) prepare(r *Request, open bool) bool {
 	for _, b := range batches {
 		b.neededAt = l.steps // startLogJob loads it if it has no body
 		if !asSealed && b.body != nil && b.raw == nil && !b.opening && (len(l.plan.Open) > 0 || l.takeWorker()) {
-			b.opening, l.plan.Open = true, append(l.plan.Open, OpenJob{Batch: b, Stored: logstore.Batch{Meta: b.meta, Body: b.body}})
+			b.opening = true
+			l.plan.Open = append(l.plan.Open, OpenJob{Batch: b, Stored: logstore.Batch{Meta: b.meta, Body: b.body}})
 		}
 		ready = ready && b.body != nil && (asSealed || b.raw != nil)
 	}
@@ -84,13 +88,15 @@ func (b *Batch) appendExcerpts(excerpts []Excerpt, pieces []delivery.Piece[*Batc
 		excerpt, items := Excerpt{Raw: b.raw[part.Start:part.End]}, 0
 		for len(ranges) > 0 && ranges[0].Lo < at+part.Items {
 			r := otlpwire.Range{Lo: max(ranges[0].Lo-at, 0), Hi: min(ranges[0].Hi-at, part.Items)}
-			excerpt.Ranges, items = append(excerpt.Ranges, r), items+r.Len()
+			excerpt.Ranges = append(excerpt.Ranges, r)
+			items += r.Len()
 			if ranges[0].Hi > at+part.Items {
 				break
 			}
 			ranges = ranges[1:]
 		}
-		if at += part.Items; items == part.Items {
+		at += part.Items
+		if items == part.Items {
 			excerpt.Ranges = nil
 		}
 		if items > 0 {
@@ -112,7 +118,7 @@ func (l *Lane) review() bool {
 func (l *Lane) mayDefer() bool { return l.rules.Durable && !l.deferAt.After(l.env.Now) }
 
 func (l *Lane) retire() {
-	if l.retiring == "" {
+	if !l.Retiring() {
 		return
 	}
 	for _, b := range l.begun {
@@ -138,16 +144,18 @@ func (l *Lane) leave(pieces []delivery.Piece[*Batch], deadLetter bool, reason st
 
 // move starts the leaving requests on their way. Their items stay queued until the other log has them.
 func (l *Lane) move() {
-	for _, r := range slices.Clone(l.leaving) {
-		switch {
-		case !l.rules.Durable:
-			l.Moved(r, false, l.env.Now)
-		case r.started || l.env.Phase == Stopping || !r.DeadLetter && !l.mayDefer() || !l.prepare(r, false):
-		case len(l.plan.Move) == 0 && !l.takeWorker():
-			return
-		default:
-			r.started, l.plan.Move = true, append(l.plan.Move, r)
+	for !l.rules.Durable && len(l.leaving) > 0 {
+		l.Moved(l.leaving[0], false, l.env.Now)
+	}
+	for _, r := range l.leaving {
+		if r.started || l.env.Phase == Stopping || !r.DeadLetter && !l.mayDefer() || !l.prepare(r, false) {
+			continue
 		}
+		if len(l.plan.Move) == 0 && !l.takeWorker() {
+			return
+		}
+		r.started = true
+		l.plan.Move = append(l.plan.Move, r)
 	}
 }
 
@@ -161,7 +169,7 @@ func (l *Lane) Moved(r *Request, stored bool, now time.Time) {
 			return
 		}
 	}
-	l.leaving = slices.DeleteFunc(l.leaving, func(other *Request) bool { return other == r })
+	l.leaving = without(l.leaving, r)
 	for _, p := range r.pieces {
 		switch {
 		case stored:

@@ -3,6 +3,7 @@ package lane
 import (
 	"encoding/binary"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
@@ -32,12 +33,13 @@ type turns struct {
 }
 
 // windowRoom returns how many more batches and bytes the window should take, and how many it takes in all.
-func (l *Lane) windowRoom() (room, most Tier) {
-	most = Tier{windowBatches, min(2*int64(l.rules.Senders)*int64(l.rules.BatchSize), max(windowSize, 2*int64(l.rules.BatchSize)))}
+func (l *Lane) windowRoom() (room, most Quota) {
+	two := 2 * int64(l.rules.BatchSize)
+	most = Quota{windowBatches, min(int64(l.rules.Senders)*two, max(windowSize, two))}
 	if l.window.Failing() || l.env.MemoryFull {
-		most.Items = failingBatches
+		most.Batches = failingBatches
 	}
-	room = Tier{most.Items - int64(len(l.begun)), most.Bytes}
+	room = Quota{most.Batches - int64(len(l.begun)), most.Bytes}
 	for _, b := range l.begun {
 		room.Bytes -= int64(b.share(b.meta.RawSize, b.unsettled))
 	}
@@ -55,24 +57,37 @@ func (l *Lane) mayBegin(b *Batch) bool {
 		return true // only order makes data wait for a disk that does not work
 	case l.log.unread > 0 || l.log.sample != nil:
 		return false
+	case !l.CanSpill():
+		return true // it takes no more memory there, and may be what passes
 	}
 	room, _ := l.windowRoom()
-	return room.Items > 0 && room.Bytes > 0 || !l.CanSpill()
+	return room.Batches > 0 && room.Bytes > 0
+}
+
+// notBegun returns the held batches that are not in the window. They are the newest.
+func (l *Lane) notBegun() []*Batch {
+	return l.held[sort.Search(len(l.held), func(i int) bool { return l.held[i].stage != begun }):]
 }
 
 // nextHeld returns the oldest held batch that is not in the window, if it is due to be.
 func (l *Lane) nextHeld() *Batch {
-	for _, b := range l.held {
-		if b.stage != begun && (b.stage != filling || l.env.Phase != Running || l.come(b.oldest.Add(l.rules.FlushTimeout))) {
-			return b
-		}
+	waiting := l.notBegun()
+	if len(waiting) == 0 {
+		return nil
+	}
+	if b := waiting[0]; b.stage != filling || l.env.Phase != Running || l.come(b.oldest.Add(l.rules.FlushTimeout)) {
+		return b
 	}
 	return nil
 }
 
 func (l *Lane) beginHeld() {
-	for b := l.nextHeld(); b != nil && b.stage == sealed && l.mayBegin(b); b = l.nextHeld() {
-		b.stage, l.begun = begun, append(l.begun, b)
+	for _, b := range l.notBegun() {
+		if b.stage != sealed || !l.mayBegin(b) {
+			return
+		}
+		b.stage = begun
+		l.begun = append(l.begun, b)
 		l.window.Add(l.piece(b))
 	}
 }
@@ -108,7 +123,8 @@ func (l *Lane) maySend() bool {
 // Draining reports whether shutdown should wait for the lane: it has more to send, or expects replies.
 func (l *Lane) Draining() bool {
 	t := l.Trouble()
-	return !l.Empty() && l.maySend() || l.window.Sending() > 0 && !(t.Paused && t.Last.Verdict == reply.TimedOut)
+	silent := t.Paused && t.Last.Verdict == reply.TimedOut
+	return !l.Empty() && l.maySend() || l.window.Sending() > 0 && !silent
 }
 
 // backlogsTurn reports whether the lane's order lets stored data go now.
@@ -131,7 +147,8 @@ func (l *Lane) supply() delivery.Supply[*Batch] {
 		},
 		More: l.log.unread > 0 && !l.log.sampledAll && readable,
 	}
-	supply.Coming = readable && l.toRead() != Tier{} || slices.ContainsFunc(l.held, func(b *Batch) bool { return b.stage != begun && l.mayBegin(b) })
+	waiting := l.notBegun()
+	supply.Coming = readable && l.toRead() != Quota{} || len(waiting) > 0 && l.mayBegin(waiting[0])
 	return supply
 }
 
@@ -146,16 +163,16 @@ func (l *Lane) dispatch() {
 	if !l.window.Scouting() && (!l.window.Failing() || len(l.begun) == 1) {
 		l.putSampleBack()
 	}
-	for ; !l.Empty() && l.maySend() && l.retiring == ""; senders-- {
+	for ; !l.Empty() && l.maySend() && !l.Retiring(); senders-- {
 		r, hungry := l.window.Next(l.env.Now, l.supply())
-		next := l.nextHeld()
-		coming := hungry && next != nil && next.stage < sealed && (r == nil && l.mayBegin(next) || l.window.Failing() && (r == nil || r.Pieces == nil))
-		if r == nil && !coming {
+		unsealed := l.unsealedFor(r, hungry)
+		if r == nil && unsealed == nil {
 			break
 		}
 		if r != nil && len(r.Pieces) > 0 {
-			r.Pieces[0].Batch.neededAt = l.steps
-			if r.Pieces[0].Batch.replayed() && !r.Scout && !l.env.ReplayTurn {
+			first := r.Pieces[0].Batch
+			first.neededAt = l.steps // it is loaded while the lane waits in line
+			if first.replayed() && !r.Scout && !l.env.ReplayTurn {
 				l.plan.Needs |= ReplayTurn
 				break
 			}
@@ -164,14 +181,27 @@ func (l *Lane) dispatch() {
 			l.plan.Needs |= Sender
 			break
 		}
-		if coming {
-			next.stage = max(next.stage, full)
+		if unsealed != nil {
+			unsealed.stage = max(unsealed.stage, full)
 		}
 		if r == nil || !l.send(r) {
 			l.reserved = r != nil || !l.window.Failing()
 			break
 		}
 	}
+}
+
+// unsealedFor returns the held batch to seal for a window that is hungry, and has no request of its own to send.
+// A failing lane also seals one that a backlog is ahead of: spilled, it is there for the scouts to sample.
+func (l *Lane) unsealedFor(r *delivery.Request[*Batch], hungry bool) *Batch {
+	b := l.nextHeld()
+	if !hungry || b == nil || b.stage >= sealed || r != nil && r.Pieces != nil {
+		return nil
+	}
+	if l.window.Failing() || r == nil && l.mayBegin(b) {
+		return b
+	}
+	return nil
 }
 
 // send starts an attempt, or else asks for what it lacks.
@@ -189,8 +219,10 @@ func (l *Lane) send(attempt *delivery.Request[*Batch]) bool {
 	for _, p := range r.pieces {
 		p.Batch.sent = true
 	}
-	if l.turns.liveRun++; r.Replay {
-		l.turns.replaying, l.turns.liveRun = l.turns.replaying+1, 0
+	l.turns.liveRun++
+	if r.Replay {
+		l.turns.replaying++
+		l.turns.liveRun = 0
 		l.env.ReplayTurn = !l.rules.Paced
 	}
 	l.plan.Send = append(l.plan.Send, r)
@@ -199,7 +231,8 @@ func (l *Lane) send(attempt *delivery.Request[*Batch]) bool {
 
 // Sent ends a request to the backend. A nil outcome says that it was cut short.
 func (l *Lane) Sent(r *Request, out *reply.Outcome, took time.Duration, now time.Time) {
-	if l.env.Now = now; r.Replay {
+	l.env.Now = now
+	if r.Replay {
 		l.turns.replaying--
 	}
 	r.attempt.Size = r.RawSize

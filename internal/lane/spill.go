@@ -23,27 +23,43 @@ func (l *Lane) unmirrored(b *Batch) bool {
 
 // overdueAt returns when a sealed batch should leave the ring without waiting for the backend any longer, or zero for never.
 func (l *Lane) overdueAt(b *Batch) time.Time {
-	now, fresh := b.sealedAt, l.rules.Order == delivery.FreshFirst && b.guest == nil
+	atOnce := b.sealedAt
+	fresh := l.rules.Order == delivery.FreshFirst && b.guest == nil
+	// The lane is failing, or the batch waits behind a backlog or beside one.
 	lagging := l.window.Failing() || l.log.unread > 0 && b.stage != begun || fresh && l.log.items() > 0 && !b.sent
 	switch {
-	case b.overwritten || b.purged || b.guest != nil && b.guest.Withdrawn:
+	case b.abandoned():
 		return time.Time{}
 	case l.unmirrored(b) || b.deferred():
-		return now
+		return atOnce
 	case l.env.Phase == Stopping:
 		// The mirror keeps the rest, but knows nothing of batches that are delivered in part.
 		if len(b.settled) == 0 {
 			return time.Time{}
 		}
-		return now
+		return atOnce
 	case lagging && (!fresh || l.inTheWay(b)):
-		return now
+		return atOnce
 	case l.inTheWay(b):
 		return b.sealedAt.Add(l.rules.Grace)
 	case lagging && !l.window.Failing():
 		return time.Time{} // spilled, live data would wait behind the backlog that it is meant to pass
 	}
 	return b.sealedAt.Add(SpillAge)
+}
+
+// chooseSpill is spillable, but asks for the disk space that a spill lacks.
+func (l *Lane) chooseSpill() (batches []*Batch, cost int64) {
+	batches, cost = l.spillable()
+	if len(batches) == 0 && cost > 0 {
+		l.plan.Room = cost
+		l.log.lackingSince = Earlier(l.log.lackingSince, l.env.Now)
+		return nil, 0
+	}
+	if len(batches) > 0 || len(l.held) == 0 {
+		l.log.lackingSince = time.Time{}
+	}
+	return batches, cost
 }
 
 // spillable returns the batches to spill now, and the disk space that they can take. They are the oldest that the
@@ -62,14 +78,15 @@ func (l *Lane) spillable() (batches []*Batch, cost int64) {
 		cost = logstore.Overhead
 	}
 	for _, b := range l.held[:overdue] {
-		if b.overwritten || b.purged || b.guest != nil && b.guest.Withdrawn {
+		if b.abandoned() {
 			continue
 		}
 		more := logstore.Batch{Meta: b.meta, Body: b.body}.Cost()
 		if len(batches) > 0 && (cost >= spillSize || cost+more > l.env.Room) {
 			break
 		}
-		if cost += more; cost > l.env.Room {
+		cost += more
+		if cost > l.env.Room {
 			return nil, cost
 		}
 		batches = append(batches, b)
@@ -97,10 +114,12 @@ func (l *Lane) spilled(b *Batch, entry logstore.Entry) {
 		l.releaseBatch(b)
 	}
 	if b.stage == begun || b.unsettled == 0 {
-		l.log.take, l.log.taken = append(l.log.take, entry), l.log.taken+int64(b.unsettled)
+		l.log.take = append(l.log.take, entry)
+		l.log.unread -= int64(entry.Items)
+		l.log.taken += int64(b.unsettled)
 		b.entry, b.overwritten = &entry, false
 		for _, r := range b.settled {
-			l.log.ack(entry, r)
+			l.log.acks = append(l.log.acks, narrow(entry, r))
 		}
 	}
 }

@@ -15,16 +15,21 @@ type Use struct {
 
 // Use returns what the lane has now.
 func (l *Lane) Use() Use {
-	use := Use{Senders: l.window.Sending(), Disk: l.log.usage.Disk + l.log.reserved}
-	if l.reserved {
-		use.Senders++
-	}
+	use := Use{Senders: l.senders(), Disk: l.log.usage.Disk + l.log.reserved}
 	for _, b := range l.begun {
-		if use.Memory += batchOverhead + int64(len(b.raw)); b.entry != nil {
+		use.Memory += batchOverhead + int64(len(b.raw))
+		if b.entry != nil {
 			use.Memory += int64(len(b.body))
 		}
 	}
 	return use
+}
+
+func (l *Lane) senders() int {
+	if l.reserved {
+		return l.window.Sending() + 1
+	}
+	return l.window.Sending()
 }
 
 // Trouble is why a lane's data is not getting through. It is zero once data has passed.
@@ -98,7 +103,7 @@ type Stats struct {
 // Stats returns a snapshot.
 func (l *Lane) Stats() Stats {
 	s := Stats{Totals: l.account.Totals, Ring: l.account.ring, Oldest: l.OldestInRing()}
-	s.Totals.add(l.account.inherited)
+	s.add(l.account.inherited)
 	if items := l.log.items(); items > 0 {
 		s.Log = Tier{items, l.log.usage.Bytes}
 	}
@@ -112,8 +117,8 @@ func (l *Lane) Stats() Stats {
 
 // Add adds another lane's figures.
 func (s *Stats) Add(other Stats) {
-	s.Totals.add(other.Totals)
-	s.Ring = Tier{s.Ring.Items + other.Ring.Items, s.Ring.Bytes + other.Ring.Bytes}
-	s.Log = Tier{s.Log.Items + other.Log.Items, s.Log.Bytes + other.Log.Bytes}
+	s.add(other.Totals)
+	s.Ring.add(other.Ring.Items, other.Ring.Bytes)
+	s.Log.add(other.Log.Items, other.Log.Bytes)
 	s.Oldest = Earlier(s.Oldest, other.Oldest)
 }
