@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"log"
 	"math"
 	"net"
 	"net/http"
@@ -20,6 +21,7 @@ import (
 func (b *Backend) serveHTTP(listener net.Listener) (stop func()) {
 	server := &http.Server{
 		Handler: http.HandlerFunc(b.handleHTTP), ReadHeaderTimeout: time.Minute,
+		ErrorLog:    log.New(io.Discard, "", 0), // a client that distrusts the backend fails handshakes without end
 		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return markConnected(ctx) },
 	}
 	if b.config.TLS != nil {

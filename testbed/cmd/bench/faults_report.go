@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -25,7 +24,7 @@ func (o *options) runFaults(ctx context.Context, workloads []workload) ([]outcom
 	var (
 		trials sync.WaitGroup
 		// A trial takes a few percent of a core while its load runs, and next to nothing while it waits afterwards.
-		loading = make(chan struct{}, 12*runtime.NumCPU())
+		loading = make(chan struct{}, o.parallel)
 		mu      sync.Mutex
 	)
 	all, failures := make([]outcome, len(workloads)), make([]error, len(workloads))

@@ -30,7 +30,7 @@ type options struct {
 	dir, out, profiles string
 	suites             string
 	cases, contenders  *regexp.Regexp
-	repeats            int
+	repeats, parallel  int
 	scale              float64
 	seed               uint64
 	recordings         telemetry.Recordings
@@ -60,6 +60,7 @@ func parseOptions(args []string, progress io.Writer) (*options, error) {
 	flags.TextVar(o.cases, "cases", o.cases, "run the cases whose names match this `regexp`")
 	flags.TextVar(o.contenders, "contenders", o.contenders, "run the contenders whose names match this `regexp`")
 	flags.IntVar(&o.repeats, "repeats", 3, "runs of each case by each contender")
+	flags.IntVar(&o.parallel, "parallel", 12*runtime.NumCPU(), "loads of the faults suite that run at once")
 	flags.Float64Var(&o.scale, "scale", 1, "multiply the size and the time limit of each case")
 	flags.Uint64Var(&o.seed, "seed", 1, "seed of the generated data")
 	flags.Var(o.recordings, "recording", telemetry.RecordingsUsage)
@@ -71,8 +72,8 @@ func parseOptions(args []string, progress io.Writer) (*options, error) {
 		return nil, err
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case o.repeats < 1 || !(o.scale > 0):
-		return nil, errors.New("-repeats and -scale must be above 0")
+	case o.repeats < 1 || o.parallel < 1 || !(o.scale > 0):
+		return nil, errors.New("-repeats, -parallel and -scale must be above 0")
 	}
 	return o, nil
 }
