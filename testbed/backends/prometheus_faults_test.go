@@ -181,3 +181,25 @@ func TestPrometheusDeltaSender(t *testing.T) {
 		}
 	}, reportAll)
 }
+
+// Three scrapes each hold three old points, far from one another.
+func TestPrometheusOldSamplesInGoodRequest(t *testing.T) {
+	t.Parallel()
+	eachFleet(t, func(host, round int, scrape, good pmetric.MetricSlice) {
+		if host != oddHost || round%10 != 5 {
+			return
+		}
+		for _, i := range []int{0, scrape.Len() / 3, scrape.Len() * 2 / 3} {
+			points, goodPoints := numberPoints(scrape.At(i)), numberPoints(good.At(i))
+			shiftPoint(points.At(0), -3*time.Hour)
+			goodPoints.RemoveIf(func(point pmetric.NumberDataPoint) bool { return point.Attributes().Equal(points.At(0).Attributes()) })
+		}
+	}, reportAll)
+}
+
+func numberPoints(metric pmetric.Metric) pmetric.NumberDataPointSlice {
+	if metric.Type() == pmetric.MetricTypeGauge {
+		return metric.Gauge().DataPoints()
+	}
+	return metric.Sum().DataPoints()
+}
