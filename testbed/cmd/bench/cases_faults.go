@@ -105,7 +105,7 @@ func failing(name string, signal telemetry.Signal, f fault, changes ...func(*wor
 	f.grace = cmp.Or(f.grace, 70*time.Second)
 	w := workload{
 		name: name + "/" + string(signal), scenario: faulty, fault: &f,
-		signal: signal, sources: 40, perRequest: 200, itemsPerSecond: 8000, callers: 4, duration: 30 * time.Second,
+		signal: signal, sources: 40, perRequest: 200, itemsPerSecond: 8000, callers: 12, duration: 30 * time.Second,
 		// Over HTTP, a client is back as soon as a restarted collector is.
 		clientProtocol: backend.HTTP, protocol: backend.HTTP, compression: "gzip", latency: 100 * time.Millisecond,
 	}
