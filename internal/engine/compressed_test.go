@@ -28,9 +28,10 @@ func (r *rig) relay(requests int, pause time.Duration) {
 	}
 }
 
-// deliveredSizes returns the number of items in each delivery.
+// deliveredSizes waits for all to arrive, and returns the number of items in each delivery.
 func (r *rig) deliveredSizes() (sizes []int) {
-	r.requireAllArrive()
+	r.awaitEmpty()
+	require.Empty(r, r.missing())
 	for _, d := range r.deliveries {
 		sizes = append(sizes, len(d.ids))
 	}
