@@ -6,21 +6,36 @@ groups:
       # So in a young process any count above zero is news.
       - alert: CarrierDataDropped
         expr: |
-          increase(otelcol_exporter_carrier_dropped_items[15m]) > 0
-          or (otelcol_exporter_carrier_dropped_items > 0 and on (job, instance) otelcol_process_uptime < 900)
+          increase(otelcol_exporter_carrier_dropped_items{reason!="purged"}[15m]) > 0
+          or (otelcol_exporter_carrier_dropped_items{reason!="purged"} > 0 and on (job, instance) otelcol_process_uptime < 900)
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.exporter }} on {{ $labels.instance }} lost acknowledged {{ $labels.data_type }}: {{ $labels.reason }}."
 
+      # It lasts, across restarts too, until the dead letters are resent or purged.
       - alert: CarrierDeadLetters
-        expr: |
-          increase(otelcol_exporter_carrier_dead_lettered_items[15m]) > 0
-          or (otelcol_exporter_carrier_dead_lettered_items > 0 and on (job, instance) otelcol_process_uptime < 900)
+        expr: otelcol_exporter_carrier_dead_letter_items > 0
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.exporter }} on {{ $labels.instance }} set aside {{ $labels.data_type }} that the backend refuses."
+          summary: "{{ $labels.exporter }} on {{ $labels.instance }} holds {{ $value | humanize }} items that the backend refused."
+
+      - alert: CarrierDiskFailing
+        expr: otelcol_exporter_carrier_disk_failing > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The disk of {{ $labels.exporter }} on {{ $labels.instance }} is failing or full."
+
+      - alert: CarrierCredentialsRefused
+        expr: rate(otelcol_exporter_carrier_failed_requests{reply=~"unauthenticated|forbidden"}[3m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The backend of {{ $labels.exporter }} on {{ $labels.instance }} refuses {{ $labels.data_type }} as {{ $labels.reply }}."
 
       # The window is shorter than the wait, so that one refusal, which its client retries, wakes nobody.
       - alert: CarrierRefusingData

@@ -10,6 +10,8 @@ tests:
         values: 0x19 40x30
       - series: 'otelcol_exporter_carrier_dropped_items{job="otel", instance="a", exporter="carrier", data_type="logs", reason="damaged"}'
         values: 0x50
+      - series: 'otelcol_exporter_carrier_dropped_items{job="otel", instance="a", exporter="carrier", data_type="logs", reason="purged"}'
+        values: 0x3 40x46
       - series: 'otelcol_process_uptime{job="otel", instance="a"}'
         values: 0+60x50
     alert_rule_test:
@@ -47,26 +49,48 @@ tests:
     alert_rule_test:
       - {alertname: CarrierDataDropped, eval_time: 1m, exp_alerts: []}
 
-  - name: dead letters fire before the first scrape, and when more come
+  - name: dead letters fire for as long as they are stored
     interval: 1m
     input_series:
-      - series: 'otelcol_exporter_carrier_dead_lettered_items{job="otel", instance="a", exporter="carrier", data_type="logs"}'
-        values: 5x19 9x20
-      - series: 'otelcol_process_uptime{job="otel", instance="a"}'
-        values: 30+60x40
+      - series: 'otelcol_exporter_carrier_dead_letter_items{job="otel", instance="a", exporter="carrier"}'
+        values: 5x39 0x5
     alert_rule_test:
       - alertname: CarrierDeadLetters
-        eval_time: 1m
+        eval_time: 39m
         exp_alerts:
-          - exp_labels: {severity: warning, job: otel, instance: a, exporter: carrier, data_type: logs}
-            exp_annotations: {summary: "carrier on a set aside logs that the backend refuses."}
-      - {alertname: CarrierDeadLetters, eval_time: 19m, exp_alerts: []}
-      - alertname: CarrierDeadLetters
-        eval_time: 20m
+          - exp_labels: {severity: warning, job: otel, instance: a, exporter: carrier}
+            exp_annotations: {summary: "carrier on a holds 5 items that the backend refused."}
+      - {alertname: CarrierDeadLetters, eval_time: 40m, exp_alerts: []}
+
+  - name: a disk that keeps failing fires, but not one failure
+    interval: 1m
+    input_series:
+      - series: 'otelcol_exporter_carrier_disk_failing{job="otel", instance="a", exporter="carrier"}'
+        values: 0 1 0 0 1 1 0
+    alert_rule_test:
+      - {alertname: CarrierDiskFailing, eval_time: 1m, exp_alerts: []}
+      - alertname: CarrierDiskFailing
+        eval_time: 5m
         exp_alerts:
-          - exp_labels: {severity: warning, job: otel, instance: a, exporter: carrier, data_type: logs}
-            exp_annotations: {summary: "carrier on a set aside logs that the backend refuses."}
-      - {alertname: CarrierDeadLetters, eval_time: 36m, exp_alerts: []}
+          - exp_labels: {severity: critical, job: otel, instance: a, exporter: carrier}
+            exp_annotations: {summary: "The disk of carrier on a is failing or full."}
+      - {alertname: CarrierDiskFailing, eval_time: 6m, exp_alerts: []}
+
+  - name: an expired token fires, but not a throttle, nor one refusal
+    interval: 1m
+    input_series:
+      - series: 'otelcol_exporter_carrier_failed_requests{job="otel", instance="a", exporter="carrier", data_type="logs", reply="unauthenticated"}'
+        values: 0+2x10
+      - series: 'otelcol_exporter_carrier_failed_requests{job="otel", instance="a", exporter="carrier", data_type="logs", reply="throttled"}'
+        values: 0+2x10
+      - series: 'otelcol_exporter_carrier_failed_requests{job="otel", instance="a", exporter="carrier", data_type="logs", reply="forbidden"}'
+        values: 0 1x9
+    alert_rule_test:
+      - alertname: CarrierCredentialsRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: otel, instance: a, exporter: carrier, data_type: logs, reply: unauthenticated}
+            exp_annotations: {summary: "The backend of carrier on a refuses logs as unauthenticated."}
 
   - name: lasting refusals of any signal fire, but not a single one, nor a stock exporter's
     interval: 1m

@@ -38,6 +38,7 @@ type carrier struct {
 	destination destination.Destination
 	engine      *engine.Engine
 	telemetry   *telemetry
+	reload      *reloadWatch    // nil under durability: memory, where a reload loses what it does not send
 	control     *control.Server // or nil
 }
 
@@ -111,6 +112,7 @@ func (c *carrier) open(ctx context.Context, host component.Host) (err error) {
 		return fmt.Errorf("cannot use queue.directory %q: %w", c.cfg.Queue.Directory, err)
 	}
 	if c.cfg.Queue.usesDisk() {
+		c.reload = watchForReload()
 		if c.control, err = control.Serve(set.Directory, c.engine); err != nil {
 			c.set.Logger.Warn("There is no control socket, so carrierctl drain and purge need this collector stopped.", zap.Error(err))
 		}
@@ -126,6 +128,11 @@ func (c *carrier) close(ctx context.Context) error {
 	if c.control != nil {
 		c.control.Stop()
 	}
+	if c.reload != nil {
+		if c.reload.stop(); c.reload.reloading() {
+			c.engine.Hurry(reloadDrain)
+		}
+	}
 	if c.engine != nil {
 		errs = append(errs, c.engine.Close(ctx))
 	}
@@ -138,7 +145,7 @@ func (c *carrier) close(ctx context.Context) error {
 	if c.telemetry != nil {
 		errs = append(errs, c.telemetry.close())
 	}
-	c.engine, c.destination, c.telemetry, c.control = nil, nil, nil, nil
+	c.engine, c.destination, c.telemetry, c.control, c.reload = nil, nil, nil, nil, nil
 	c.health.set(nil)
 	c.patience.Close()
 	return errors.Join(errs...)

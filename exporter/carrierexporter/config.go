@@ -54,6 +54,8 @@ type QueueConfig struct {
 	Shards int `mapstructure:"shards"`
 	// MaxDiskSize bounds all that the component stores.
 	MaxDiskSize Size `mapstructure:"max_disk_size"`
+	// MaxTenantSize bounds the disk queue of each tenant; 0 sets no limit.
+	MaxTenantSize Size `mapstructure:"max_tenant_size"`
 	// MaxAge is how long an item is kept; 0 keeps it until it is delivered.
 	MaxAge time.Duration `mapstructure:"max_age"`
 	// Senders is the most requests in flight per signal.
@@ -140,25 +142,26 @@ func (q *QueueConfig) orderOf(signal otlpwire.Signal) engine.Order {
 func (c *Config) EngineSettings(id component.ID, signals []otlpwire.Signal) engine.Settings {
 	q := &c.Queue
 	set := engine.Settings{
-		Signals:      make(map[otlpwire.Signal]engine.Order, len(signals)),
-		Timeout:      c.Timeout,
-		Retry:        c.Retry,
-		BatchSize:    int(c.Batch.MaxSize),
-		BatchItems:   c.Batch.MaxItems,
-		FlushTimeout: c.Batch.FlushTimeout,
-		FS:           vfs.OS{},
-		Directory:    queuedir.Folder(q.Directory, id),
-		Durability:   durabilities[q.Durability],
-		Policy:       policies[q.Policy],
-		BlockTimeout: q.BlockTimeout,
-		RingSize:     int(q.RingSize),
-		Shards:       q.Shards,
-		MaxDiskSize:  int64(q.MaxDiskSize),
-		MaxAge:       q.MaxAge,
-		Senders:      q.Senders,
-		ReplayRate:   int64(q.ReplayRateLimit),
-		MetadataKeys: q.MetadataKeys,
-		DrainTimeout: q.DrainTimeout,
+		Signals:       make(map[otlpwire.Signal]engine.Order, len(signals)),
+		Timeout:       c.Timeout,
+		Retry:         c.Retry,
+		BatchSize:     int(c.Batch.MaxSize),
+		BatchItems:    c.Batch.MaxItems,
+		FlushTimeout:  c.Batch.FlushTimeout,
+		FS:            vfs.OS{},
+		Directory:     queuedir.Folder(q.Directory, id),
+		Durability:    durabilities[q.Durability],
+		Policy:        policies[q.Policy],
+		BlockTimeout:  q.BlockTimeout,
+		RingSize:      int(q.RingSize),
+		Shards:        q.Shards,
+		MaxDiskSize:   int64(q.MaxDiskSize),
+		MaxTenantSize: int64(q.MaxTenantSize),
+		MaxAge:        q.MaxAge,
+		Senders:       q.Senders,
+		ReplayRate:    int64(q.ReplayRateLimit),
+		MetadataKeys:  q.MetadataKeys,
+		DrainTimeout:  q.DrainTimeout,
 	}
 	for _, signal := range signals {
 		set.Signals[signal] = q.orderOf(signal)

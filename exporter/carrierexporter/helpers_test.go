@@ -208,8 +208,8 @@ func (r request) json(t *testing.T) string {
 	return string(text)
 }
 
-// reply decides a request's fate: an error, or how many of its items are rejected.
-type reply func(context.Context, request) (rejected int64, err error)
+// answer decides a request's fate: an error, or how many of its items are rejected.
+type answer func(context.Context, request) (rejected int64, err error)
 
 func up(context.Context, request) (int64, error) { return 0, nil }
 
@@ -219,11 +219,11 @@ func down(context.Context, request) (int64, error) { return 0, status.Error(code
 type backend struct {
 	address string
 	mu      sync.Mutex
-	reply   reply
+	reply   answer
 	taken   []request
 }
 
-func newBackend(t testing.TB, first reply) *backend {
+func newBackend(t testing.TB, first answer) *backend {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	b := &backend{address: listener.Addr().String(), reply: first}
@@ -247,7 +247,7 @@ func (b *backend) config(t testing.TB, directory string, more ...string) *Config
 	}, more...)...)
 }
 
-func (b *backend) setReply(r reply) {
+func (b *backend) setReply(r answer) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.reply = r

@@ -35,7 +35,11 @@ attributes:
   reason:
     description: Why the items were lost.
     type: string
-    enum: [overwritten, expired, damaged, rejected, refused, shutdown]
+    enum: [overwritten, expired, damaged, rejected, refused, shutdown, purged]
+  reply:
+    description: How the request failed. `unauthenticated` is 401 or 407, `forbidden` 403, `throttled` 429 and `invalid` 400, or their gRPC codes. `unavailable` is any other retryable reply, and `failed` any other refusal.
+    type: string
+    enum: [unreachable, timed_out, unauthenticated, forbidden, throttled, unavailable, too_large, invalid, failed]
   server.address:
     description: The host of a `grpc` or `http` destination.
     type: string
@@ -69,6 +73,13 @@ telemetry:
       unit: s
       attributes: [exporter, data_type]
       sum: {value_type: double, monotonic: true, async: true}
+    exporter_carrier_dead_letter_items:
+      enabled: true
+      stability: alpha
+      description: Items that are now stored as dead letters, from earlier runs too.
+      unit: "{item}"
+      attributes: [exporter]
+      gauge: {value_type: int, async: true}
     exporter_carrier_dead_lettered_items:
       enabled: true
       stability: alpha
@@ -83,6 +94,13 @@ telemetry:
       unit: "{item}"
       attributes: [exporter, data_type]
       sum: {value_type: int, monotonic: true, async: true}
+    exporter_carrier_disk_failing:
+      enabled: true
+      stability: alpha
+      description: 1 while the disk fails, hangs or has no space, otherwise 0.
+      unit: "{status}"
+      attributes: [exporter]
+      gauge: {value_type: int, async: true}
     exporter_carrier_disk_limit_bytes:
       enabled: true
       stability: alpha
@@ -110,6 +128,13 @@ telemetry:
       description: Dead-lettered items that gave way to newer ones.
       unit: "{item}"
       attributes: [exporter]
+      sum: {value_type: int, monotonic: true, async: true}
+    exporter_carrier_failed_requests:
+      enabled: true
+      stability: alpha
+      description: Requests that the backend did not take, by kind of reply.
+      unit: "{request}"
+      attributes: [exporter, data_type, reply]
       sum: {value_type: int, monotonic: true, async: true}
     exporter_carrier_oldest_item_age:
       enabled: true
@@ -144,7 +169,7 @@ telemetry:
     exporter_carrier_recovered_items:
       enabled: true
       stability: alpha
-      description: Items found on disk at start.
+      description: Items found on disk at start, and dead letters that have since been delivered or purged.
       unit: "{item}"
       attributes: [exporter, data_type]
       sum: {value_type: int, monotonic: true, async: true}

@@ -3,6 +3,7 @@ package carrierexporter
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/exporter"
@@ -15,6 +16,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 // telemetry publishes an engine's figures. It reads them when they are collected, so
@@ -38,7 +40,10 @@ type signalTelemetry struct {
 	endpoint metric.MeasurementOption
 	// The attributes of an attempt's measurements.
 	waited, delivered, failed metric.MeasurementOption
+	failures                  [reply.Kinds]atomic.Int64 // requests
 }
+
+const delivery = reply.Kind(reply.Delivered)
 
 func newTelemetry(set exporter.Settings, cfg *Config) (*telemetry, error) {
 	b, err := metadata.NewTelemetryBuilder(set.TelemetrySettings)
@@ -76,7 +81,8 @@ func (t *telemetry) attributes(signal otlpwire.Signal, more ...attribute.KeyValu
 
 func (t *telemetry) recordAttempt(a engine.Attempt) {
 	ctx, s := context.Background(), &t.signals[a.Signal]
-	if !a.Delivered {
+	if a.Reply != delivery {
+		s.failures[a.Reply].Add(1)
 		t.ExporterCarrierSendTime.Record(ctx, a.SendTime.Seconds(), s.failed)
 		return
 	}
@@ -93,12 +99,14 @@ func (t *telemetry) watch(snapshot func() engine.Stats) (err error) {
 		t.ExporterCarrierDeadLetteredItems, t.ExporterCarrierDroppedItems, t.ExporterCarrierEvictedDeadLetterItems,
 		t.ExporterCarrierQueuedItems, t.ExporterCarrierQueuedBytes, t.ExporterCarrierOldestItemAge,
 		t.ExporterCarrierSpilledItems, t.ExporterCarrierReplayedItems, t.ExporterCarrierRetries, t.ExporterCarrierBlockedTime,
-		t.ExporterCarrierDiskUsageBytes, t.ExporterCarrierDiskLimitBytes,
+		t.ExporterCarrierDiskUsageBytes, t.ExporterCarrierDiskLimitBytes, t.ExporterCarrierDiskFailing,
+		t.ExporterCarrierDeadLetterItems, t.ExporterCarrierFailedRequests,
 		t.ExporterCarrierTenantAcceptedItems, t.ExporterCarrierTenantDeliveredItems, t.ExporterCarrierTenantFailedItems,
 		t.ExporterCarrierTenantRetries, t.ExporterCarrierTenantQueuedItems, t.ExporterCarrierTenantQueuedBytes,
 		t.ExporterCarrierTenantOldestItemAge,
 	}
-	for _, s := range t.signals {
+	for i := range t.signals {
+		s := &t.signals[i]
 		instruments = append(instruments, s.sent, s.sendFailed, s.enqueueFailed)
 	}
 	t.registration, err = t.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
@@ -122,6 +130,12 @@ func (t *telemetry) observe(o metric.Observer, stats engine.Stats) {
 	o.ObserveInt64(t.ExporterCarrierDiskUsageBytes, stats.DiskUsed, component)
 	o.ObserveInt64(t.ExporterCarrierDiskLimitBytes, stats.DiskLimit, component)
 	o.ObserveInt64(t.ExporterCarrierEvictedDeadLetterItems, stats.DeadLettersEvicted, component)
+	o.ObserveInt64(t.ExporterCarrierDeadLetterItems, stats.DeadLetters, component)
+	var failing int64
+	if stats.DiskFailing {
+		failing = 1
+	}
+	o.ObserveInt64(t.ExporterCarrierDiskFailing, failing, component)
 	for signal, s := range stats.Signals {
 		stock := &t.signals[signal]
 		o.ObserveInt64(stock.sent, s.Delivered, stock.endpoint)
@@ -151,6 +165,9 @@ func (t *telemetry) observeSignal(o metric.Observer, signal otlpwire.Signal, s e
 		attrs := t.attributes(signal, attribute.String("tier", name))
 		o.ObserveInt64(t.ExporterCarrierQueuedItems, tier.Items, attrs)
 		o.ObserveInt64(t.ExporterCarrierQueuedBytes, tier.Bytes, attrs)
+	}
+	for kind := delivery + 1; kind < reply.Kinds; kind++ {
+		o.ObserveInt64(t.ExporterCarrierFailedRequests, t.signals[signal].failures[kind].Load(), t.attributes(signal, attribute.String("reply", kind.String())))
 	}
 	for _, reason := range lane.DropReasons {
 		o.ObserveInt64(t.ExporterCarrierDroppedItems, s.Dropped[reason], t.attributes(signal, attribute.String("reason", reason.String())))

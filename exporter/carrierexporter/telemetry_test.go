@@ -21,6 +21,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/engine"
 	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/reply"
 )
 
 type point struct {
@@ -108,7 +109,7 @@ func TestEveryFigureHasItsMetric(t *testing.T) {
 		Dropped: [...]int64{10, 20, 30, 40, 50, 60, 70},
 	}
 	ring, log, oldest := engine.Tier{Items: 8, Bytes: 100}, engine.Tier{Items: 9, Bytes: 200}, time.Now().Add(-time.Hour)
-	stats := engine.Stats{Signals: map[otlpwire.Signal]engine.SignalStats{}, DiskUsed: 11, DiskLimit: 12, DeadLettersEvicted: 13}
+	stats := engine.Stats{Signals: map[otlpwire.Signal]engine.SignalStats{}, DiskUsed: 11, DiskLimit: 12, DeadLettersEvicted: 13, DeadLetters: 21, DiskFailing: true}
 	for _, signal := range otlpwire.Signals {
 		stats.Signals[signal] = engine.SignalStats{Stats: lane.Stats{Totals: engine.Totals{Delivered: 1000 + int64(signal)}}}
 	}
@@ -117,8 +118,8 @@ func TestEveryFigureHasItsMetric(t *testing.T) {
 		Lanes: []engine.LaneStats{{Stats: lane.Stats{Totals: totals, Ring: ring, Log: log, Oldest: oldest}}},
 	}
 	require.NoError(t, tel.watch(func() engine.Stats { return stats }))
-	tel.recordAttempt(engine.Attempt{Signal: otlpwire.Logs, Delivered: true, QueueWait: 17 * time.Second, SendTime: 18 * time.Second})
-	tel.recordAttempt(engine.Attempt{Signal: otlpwire.Logs, QueueWait: time.Hour, SendTime: 19 * time.Second})
+	tel.recordAttempt(engine.Attempt{Signal: otlpwire.Logs, QueueWait: 17 * time.Second, SendTime: 18 * time.Second})
+	tel.recordAttempt(engine.Attempt{Signal: otlpwire.Logs, Reply: reply.Throttled, QueueWait: time.Hour, SendTime: 19 * time.Second})
 
 	s := collect()
 	for query, want := range map[string]int{
@@ -131,6 +132,7 @@ func TestEveryFigureHasItsMetric(t *testing.T) {
 		"carrier_queued_items tier=ring": 8, "carrier_queued_items tier=log": 9,
 		"carrier_queued_bytes tier=ring": 100, "carrier_queued_bytes tier=log": 200,
 		"carrier_disk_usage_bytes": 11, "carrier_disk_limit_bytes": 12, "carrier_evicted_dead_letter_items": 13,
+		"carrier_dead_letter_items": 21, "carrier_disk_failing": 1, "carrier_failed_requests": 1, "carrier_failed_requests reply=throttled": 1,
 		"carrier_blocked_time": 16, "carrier_queue_wait": 17,
 		"carrier_send_time outcome=success": 18, "carrier_send_time outcome=failure": 19,
 		"carrier_tenant_accepted_items tenant=(none)": 1, "carrier_tenant_delivered_items tenant=(none)": 3,

@@ -45,6 +45,7 @@ func (c *Config) Validate() error {
 		oneOf("queue.policy", q.Policy, policies),
 		positive("queue.block_timeout", q.BlockTimeout),
 		q.validateRingAndDisk(),
+		q.validateTenantSize(),
 		notNegative("queue.max_age", q.MaxAge),
 		within("queue.senders", q.Senders, 1, maxSenders),
 		oneOf("queue.order", cmp.Or(q.Order, "oldest_first"), orders),
@@ -142,6 +143,18 @@ func (q *QueueConfig) validateRingAndDisk() error {
 			"raise it, or lower queue.ring_size", q.MaxDiskSize, (least+miB-1)/miB*miB, q.RingSize)
 	}
 	return nil
+}
+
+func (q *QueueConfig) validateTenantSize() error {
+	switch {
+	case q.MaxTenantSize == 0:
+		return nil
+	case len(q.MetadataKeys) == 0:
+		return errors.New("queue.max_tenant_size is set, but there are no tenants: name their header in queue.metadata_keys")
+	case !q.usesDisk():
+		return errors.New("queue.max_tenant_size is set, but it limits the disk, which queue.durability: memory does not use")
+	}
+	return within("queue.max_tenant_size", q.MaxTenantSize, miB, max(q.MaxDiskSize, miB))
 }
 
 // fitRings has the signals share ring_size if the disk cannot hold a mirror of that size for each, and reports

@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/otelcarrier/carrier/internal/logstore"
+	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 const (
@@ -33,6 +34,9 @@ type Budget struct {
 	Limit   int64
 	Sharing Sharing
 	Lanes   int
+
+	TenantLimit int64 // on all the logs of one tenant; 0: none
+	tenants     map[queuedir.Tenant]int64
 
 	Logs        int64 // the lanes'
 	DeadLetters int64
@@ -97,6 +101,24 @@ func (b *Budget) Admission(has int64) int64 {
 		return math.MaxInt64
 	}
 	return b.shareLeft(has, keptShare)
+}
+
+// CountTenant adds to the space that a tenant's logs take, which Logs includes.
+func (b *Budget) CountTenant(tenant queuedir.Tenant, more int64) {
+	if b.tenants == nil {
+		b.tenants = map[queuedir.Tenant]int64{}
+	}
+	if b.tenants[tenant] += more; b.tenants[tenant] == 0 {
+		delete(b.tenants, tenant)
+	}
+}
+
+// TenantRoom returns how much a tenant's logs may grow within its limit.
+func (b *Budget) TenantRoom(tenant queuedir.Tenant) int64 {
+	if b.TenantLimit == 0 {
+		return math.MaxInt64
+	}
+	return b.TenantLimit - b.tenants[tenant]
 }
 
 // Holds returns what a signal can hold before its policy applies, given its ring and the space that its logs have.

@@ -94,6 +94,7 @@ func (c *grpcClient) send(ctx context.Context, req Request) reply.Outcome {
 	}
 	return reply.Outcome{
 		Verdict:    grpcVerdict(st),
+		Status:     httpStatus(st),
 		Reason:     hidden.reason("gRPC "+code.Code(st.Proto().GetCode()).String(), st.Message()),
 		RetryAfter: retryDelay(st),
 	}

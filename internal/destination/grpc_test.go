@@ -346,7 +346,8 @@ func TestGRPCAuth(t *testing.T) {
 	config := backend.config("auth", keys{"authenticator": "auth"})
 
 	got := send(t, start(t, config, testHost{auth: testAuth{}}), map[string][]string{"tenant": {"a"}, "one": {"1"}, "two": {"1", "2"}})
-	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "gRPC UNAUTHENTICATED: unknown key [REDACTED]"}, got)
+	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "gRPC UNAUTHENTICATED: unknown key [REDACTED]", Status: 401}, got)
+	assert.Equal(t, "unauthenticated", got.Kind().String())
 	header := backend.receipt().header
 	assert.Equal(t, []string{authToken}, header["x-token"])
 	assert.Equal(t, []string{"org-a"}, header["tenant"], "once, and the extension's")

@@ -67,6 +67,7 @@ func readResponse(response *http.Response, hidden secrets) reply.Outcome {
 	}
 	return reply.Outcome{
 		Verdict:    verdict,
+		Status:     response.StatusCode,
 		Reason:     hidden.reason(summary, message),
 		RetryAfter: cmp.Or(retryAfter(response.Header), pause),
 	}

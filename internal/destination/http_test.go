@@ -205,6 +205,9 @@ func TestHTTPReplies(t *testing.T) {
 				assert.Contains(t, got.Reason, http.StatusText(c.code))
 				got.Reason = ""
 			}
+			if c.want.Verdict != reply.Delivered {
+				c.want.Status = c.code
+			}
 			assert.Equal(t, c.want, got)
 		})
 	}
@@ -280,7 +283,7 @@ func TestHTTPAuthOverMutualTLS(t *testing.T) {
 	config := httpConfig(server.URL, "tls", client, "auth", keys{"authenticator": "auth"})
 
 	got := send(t, start(t, config, testHost{auth: testAuth{}}), map[string][]string{"tenant": {"a"}})
-	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "HTTP 401 Unauthorized: unknown key [REDACTED]"}, got)
+	assert.Equal(t, reply.Outcome{Verdict: reply.Unavailable, Reason: "HTTP 401 Unauthorized: unknown key [REDACTED]", Status: 401}, got)
 
 	got = send(t, start(t, config, testHost{auth: testAuth{err: errors.New("no token")}}), nil)
 	assert.Equal(t, reply.Unreachable, got.Verdict)

@@ -1,6 +1,7 @@
 package destination
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"regexp"
@@ -60,10 +61,24 @@ func httpVerdict(code int, message string) reply.Verdict {
 	}
 }
 
+// quotedStatus returns the HTTP status that a gRPC status quotes, or 0.
+func quotedStatus(st *status.Status) (code int) {
+	if match := quotedHTTPStatus.FindStringSubmatch(clip(st.Message())); match != nil {
+		code, _ = strconv.Atoi(match[1])
+	}
+	return code
+}
+
+// statusOfCode has the gRPC codes that reply.Kind tells apart.
+var statusOfCode = map[codes.Code]int{
+	codes.Unauthenticated: http.StatusUnauthorized, codes.PermissionDenied: http.StatusForbidden, codes.ResourceExhausted: http.StatusTooManyRequests,
+}
+
+func httpStatus(st *status.Status) int { return cmp.Or(quotedStatus(st), statusOfCode[st.Code()]) }
+
 // grpcVerdict judges a gRPC status other than OK.
 func grpcVerdict(st *status.Status) reply.Verdict {
-	if match := quotedHTTPStatus.FindStringSubmatch(clip(st.Message())); match != nil {
-		code, _ := strconv.Atoi(match[1])
+	if code := quotedStatus(st); code != 0 {
 		return httpVerdict(code, st.Message())
 	}
 	if isSizeError(st.Message()) {

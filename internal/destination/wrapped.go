@@ -165,7 +165,7 @@ func (d *wrappedDestination) Send(ctx context.Context, req Request) reply.Outcom
 		return reply.Outcome{}
 	}
 	outcome := refusal(exporterVerdict(err, known.backendFault), err)
-	outcome.RetryAfter = throttleDelay(err)
+	outcome.RetryAfter, outcome.Status = throttleDelay(err), httpStatus(status.Convert(err))
 	return outcome
 }
 

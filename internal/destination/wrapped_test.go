@@ -124,7 +124,7 @@ func TestWrappedStockVerdicts(t *testing.T) {
 	} {
 		backend := serveGRPC(t, anyPort, refuse(st.Err()))
 		got := send(t, start(t, wrap("otlp_grpc", backend.config()["grpc"].(keys)), stockHost), nil)
-		want.Reason = got.Reason
+		want.Reason, want.Status = got.Reason, statusOfCode[st.Code()]
 		assert.Equal(t, want, got)
 	}
 	for code, want := range map[int]reply.Outcome{
@@ -142,7 +142,7 @@ func TestWrappedStockVerdicts(t *testing.T) {
 		})
 		got := send(t, start(t, wrap("otlp_http", keys{"endpoint": server.URL + "/?key=sesame"}), stockHost), nil)
 		assert.NotContains(t, got.Reason, "sesame")
-		want.Reason = got.Reason
+		want.Reason, want.Status = got.Reason, code
 		assert.Equal(t, want, got)
 	}
 }
@@ -166,7 +166,8 @@ func TestWrappedVerdicts(t *testing.T) {
 		{consumererror.NewOTLPHTTPError(errors.New("no"), 503), reply.Unavailable},
 	} {
 		d := startFake(t, testSettings(), nil, func(context.Context, ptrace.Traces) error { return c.err })
-		assert.Equal(t, reply.Outcome{Verdict: c.want, Reason: "fake: " + c.err.Error()}, send(t, d, nil))
+		got := send(t, d, nil)
+		assert.Equal(t, reply.Outcome{Verdict: c.want, Reason: "fake: " + c.err.Error(), Status: got.Status}, got)
 	}
 }
 

@@ -24,7 +24,7 @@ func (e *loop) env(q *queue, h *handle) lane.Env {
 	return lane.Env{
 		Now: e.now, Phase: e.phase, DrainUntil: e.phaseEnds, Parked: h.parked,
 		Senders: h.freeSenders(), Workers: workers - e.working, DiskWorker: e.free(q, diskWorker), ReplayTurn: e.free(q, replayTurn),
-		DiskStalled: e.diskStalled, Room: e.budget.Room(h.use.Disk), MemoryFull: e.memory > e.limits.memory,
+		DiskStalled: e.diskStalled, Room: e.room(h), MemoryFull: e.memory > e.limits.memory,
 		InTheWay: q.inTheWay, Unmirrored: q.mirrors.lostAt,
 	}
 }
@@ -63,11 +63,11 @@ func (e *loop) account(h *handle) {
 	h.senders.busy += use.Senders - h.use.Senders
 	e.memory += use.Memory - h.use.Memory
 	e.budget.Logs += use.Disk - h.use.Disk
+	if tenant, known := h.Tenant(); known && use.Disk != h.tenantDisk {
+		e.budget.CountTenant(tenant, use.Disk-h.tenantDisk)
+		h.tenantDisk = use.Disk
+	}
 	h.use = use
-}
-
-func (e *loop) overShare(h *handle) bool {
-	return h.Lagging() && h.RingBytes() > e.budget.Admission(h.use.Disk)
 }
 
 func (e *loop) setGate(h *handle) {
@@ -82,9 +82,10 @@ func (e *loop) act(q *queue, h *handle, plan *lane.Plan) {
 	if len(plan.Release) > 0 {
 		q.ring.Release(plan.Release...)
 	}
+	tenant, _ := h.Tenant()
 	for _, notice := range plan.Notices {
 		e.checkpointer.urgent = e.checkpointer.urgent || notice.Kind == lane.Spilled
-		e.reporter.notice(q.signal, notice, e.now)
+		e.reporter.notice(q.signal, tenant, notice, e.now)
 	}
 	for _, guest := range plan.Answer {
 		guest.Done()
@@ -140,7 +141,7 @@ func (e *loop) send(q *queue, h *handle, r *lane.Request) {
 			h.failure.note(outcome.Reason, e.now)
 		}
 		e.changed(h)
-		e.reporter.checkLane(q.signal, h.Lane, e.now)
+		e.reporter.checkLane(h, e.now)
 	})
 }
 

@@ -18,6 +18,7 @@ type deadLetters struct {
 	stored, evicted int64         // items
 	waiting         []letter
 	chores          []chore
+	user            *operation // the one that may resend or purge
 	busy            bool
 	retryAt         time.Time
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,8 +23,6 @@ type Engine struct {
 	intakes [len(otlpwire.Signals)]*intake
 	mail    *mailbox
 	loop    *loop // only for events, and once it has stopped; but its settings never change
-
-	letterTask sync.Mutex // held by the one task on the dead letters
 }
 
 // Open recovers what the folder holds, and starts to deliver it.
@@ -33,7 +30,7 @@ func Open(set Settings) (*Engine, error) {
 	e := &loop{
 		set: set, limits: defaultLimits, now: time.Now(), mail: newMailbox(), wake: make(chan struct{}, 1), released: make(chan error, 1),
 		jobs:         runners{next: make(chan func())},
-		budget:       budget.Budget{Limit: set.MaxDiskSize, Sharing: set.sharing()},
+		budget:       budget.Budget{Limit: set.MaxDiskSize, TenantLimit: set.MaxTenantSize, Sharing: set.sharing()},
 		checkpointer: checkpointer{lock: &queuedir.FolderLock{FS: set.FS, Folder: set.Directory}},
 		reporter:     newReporter(set.Logger, set.OnHealth),
 	}
@@ -73,11 +70,14 @@ func (e *Engine) Stats() (stats Stats) {
 	return stats
 }
 
+// Hurry begins to close the engine, which then sends for at most the given time.
+func (e *Engine) Hurry(drain time.Duration) { e.mail.post(func() { e.loop.beginShutdown(drain) }) }
+
 // Close stops accepting, and sends for at most DrainTimeout while the backend takes data, or until
 // ctx ends. The rest stays on disk; under Memory it is lost, and counted. Close may be repeated.
 func (e *Engine) Close(ctx context.Context) error {
-	e.mail.post(func() { e.loop.beginShutdown(e.loop.set.DrainTimeout) })
-	defer context.AfterFunc(ctx, func() { e.mail.post(func() { e.loop.beginShutdown(0) }) })()
+	e.Hurry(e.loop.set.DrainTimeout)
+	defer context.AfterFunc(ctx, func() { e.Hurry(0) })()
 	<-e.mail.stopped
 	defer e.loop.reporter.await()
 	select {
@@ -149,7 +149,7 @@ func (e *loop) countUnserved(signal otlpwire.Signal) error {
 	e.budget.Unserved += bytes
 	if items > 0 {
 		e.set.Logger.Warn("The queue holds data of a signal that no pipeline sends here. "+
-			"Put this exporter back in such a pipeline, or stop the collector and run carrierctl drain.",
+			"Put this exporter back in such a pipeline, or stop the collector and run carrierctl drain with --config.",
 			zap.Stringer("signal", signal), zap.Int64("items", items), zap.String("folder", e.set.Directory))
 	}
 	return err

@@ -25,7 +25,7 @@ var (
 	ErrFull   = errors.New("the queue is full")
 	ErrClosed = errors.New("the queue is shutting down")
 
-	errShare = fmt.Errorf("%w: this tenant has used its share of max_disk_size", ErrFull)
+	errShare = fmt.Errorf("%w: this tenant has reached max_tenant_size, or its share of max_disk_size", ErrFull)
 	errLanes = fmt.Errorf("%w: it holds data of %d combinations of metadata_keys, which is the limit", ErrFull, maxLanes)
 	errJam   = fmt.Errorf("%w: the backend is not taking its oldest data, and no more can be spilled", ErrFull)
 	errOther = errors.New("another tenant has jammed the ring")
@@ -58,8 +58,9 @@ type intake struct {
 	noLanes atomic.Bool // the limit of lanes was met since the last tick
 	jam     condition   // raised while a caller waits for room that only the backend can make
 
-	refused atomic.Int64 // items
-	blocked atomic.Int64 // nanoseconds
+	refusal atomic.Pointer[cause] // the latest, until the loop takes it
+	refused atomic.Int64          // items
+	blocked atomic.Int64          // nanoseconds
 }
 
 // putting is one call of Put.
@@ -78,6 +79,13 @@ func (in *intake) put(ctx context.Context, req otlpwire.Request) (err error) {
 	defer func() {
 		if err != nil {
 			in.refused.Add(int64(left))
+			refusal := cause{text: err.Error()}
+			if p.gate != nil {
+				refusal.tenant = p.gate.tenant
+			}
+			if !errors.Is(err, ErrClosed) {
+				in.refusal.Store(&refusal)
+			}
 		}
 	}()
 	if p.gate, err = in.gateFor(ctx); err != nil {

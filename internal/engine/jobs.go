@@ -124,7 +124,7 @@ func (j sendJob) run(sends context.Context) *reply.Outcome {
 	}
 	outcome := j.destination.Send(ctx, req)
 	if j.onAttempt != nil {
-		j.onAttempt(Attempt{req.Signal, outcome.Verdict == reply.Delivered, max(start.Sub(time.Unix(0, j.request.Oldest)), 0), time.Since(start)})
+		j.onAttempt(Attempt{req.Signal, outcome.Kind(), max(start.Sub(time.Unix(0, j.request.Oldest)), 0), time.Since(start)})
 	}
 	if sends.Err() != nil && outcome.Verdict != reply.Delivered {
 		return nil

@@ -116,7 +116,7 @@ func (e *loop) stepLanes() {
 		}
 	}
 	e.scheduler.serveRoom(func(h *handle) {
-		if h.room > 0 && h.room <= e.budget.Room(h.use.Disk) || h.shut && !e.overShare(h) {
+		if h.room > 0 && h.room <= e.room(h) || h.shut && !e.overShare(h) {
 			e.step(h)
 		}
 	})
@@ -220,15 +220,24 @@ func (e *loop) tick() {
 	}
 	e.tickAt, e.checkpointer.checkFiles = e.now.Add(tickInterval), true
 	e.budget.RetryVolume()
-	hung := e.checkpointer.busy && e.now.Sub(e.checkpointer.since) >= lane.DiskPatience
 	for _, q := range e.queues {
 		e.expireLanes(q, laneIdleTime)
 		q.intake.noLanes.Store(false)
-		view := signalView{stats: q.past, refused: q.intake.refused.Load(), strict: q.rules.Order == Strict && !q.rules.Paced}
+	}
+	e.survey()
+}
+
+// survey shows the reporter how every lane stands.
+func (e *loop) survey() {
+	hung := e.checkpointer.busy && e.now.Sub(e.checkpointer.since) >= lane.DiskPatience
+	for _, q := range e.queues {
+		view := signalView{
+			stats: q.past, refusal: q.intake.refusal.Swap(nil), refused: q.intake.refused.Load(), strict: q.rules.Order == Strict && !q.rules.Paced,
+		}
 		for _, h := range q.lanes {
-			hung = hung || h.Stalled(e.now)
 			h.rates.update(h.Lane, e.now)
-			view.add(h.Lane)
+			view.stats.Add(h.Stats())
+			view.outage, hung = e.reporter.checkLane(h, e.now) || view.outage, hung || h.Stalled(e.now)
 		}
 		e.reporter.watch(q.signal, view, e.now)
 	}

@@ -54,16 +54,14 @@ func (e *Engine) Do(ctx context.Context, task Task, report func(Progress)) (Prog
 	var err error
 	switch {
 	case task.DeadLetters && !e.loop.set.durable():
-	case task.DeadLetters && !e.letterTask.TryLock():
-		err = errors.New("another carrierctl is resending or deleting the dead letters")
 	case task.DeadLetters:
 		err = o.onLetters(ctx)
-		e.letterTask.Unlock()
 	case task.Purge:
 		err = o.purge(ctx)
 	default:
 		err = o.drain(ctx)
 	}
+	e.mail.call(func() { e.loop.reporter.taskEnded(task, o.seen, err) })
 	return o.seen, err
 }
 
@@ -77,6 +75,7 @@ func Rescue(ctx context.Context, set Settings, task Task, report func(Progress))
 func rescue(ctx, owner context.Context, set Settings, task Task, report func(Progress)) (Progress, error) {
 	const unlimited = 1 << 56 // beyond any volume, and far from overflowing a sum
 	set.DrainOnly, set.Durability, set.Policy, set.MaxAge, set.MaxDiskSize, set.DrainTimeout = true, Crash, Blocking, 0, unlimited, 0
+	set.MaxTenantSize = 0
 	e, err := Open(set)
 	if err != nil {
 		return Progress{}, err
@@ -245,6 +244,6 @@ func (o *operation) purge(ctx context.Context) error {
 // discarded counts items that were stored outside any lane, and are now gone.
 func (e *loop) discarded(signal otlpwire.Signal, items int64, reason DropReason, detail string) {
 	if q := e.queueFor(signal); q != nil {
-		e.reporter.notice(signal, q.past.Discard(items, reason, detail), e.now)
+		e.reporter.notice(signal, "", q.past.Discard(items, reason, detail), e.now)
 	}
 }

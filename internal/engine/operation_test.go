@@ -110,7 +110,12 @@ func TestResendIsNotHeldUpByATenantThatIsDown(t *testing.T) {
 			require.ErrorIs(r, err, context.DeadlineExceeded)
 			assert.EqualValues(r, 80, p.Delivered)
 
-			r.puts.Go(func() { time.Sleep(20 * time.Second); r.answer(nil) })
+			r.puts.Go(func() {
+				time.Sleep(time.Second)
+				_, err := r.do(resendAll, time.Hour)
+				assert.ErrorContains(r, err, "another carrierctl")
+				r.answer(nil)
+			})
 			assert.Zero(r, r.mustDo(resendAll).Left)
 			assert.Empty(r, r.missing())
 			assert.Zero(r, r.duplicates())

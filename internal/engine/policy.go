@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"cmp"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/budget"
@@ -14,6 +17,9 @@ import (
 //	blocking     the batch stays in the ring         the caller waits
 //	reject       the batch stays in the ring         the caller gets an error
 //	overwrite    the largest log loses a segment     the batch is dropped
+//
+// A tenant at max_tenant_size meets its policy alone: its callers wait or get an error at its gate,
+// or its own largest log loses a segment.
 //
 // Under every policy, a caller waits for a ring that is only busy compressing or spilling.
 // Overwrite takes the oldest segment or batch. Items of it that are being sent are lost only if that attempt fails.
@@ -43,6 +49,24 @@ func (s *Settings) sharing() budget.Sharing {
 	return budget.AtSpill
 }
 
+func (e *loop) tenantRoom(h *handle) int64 {
+	tenant, _ := h.Tenant()
+	return e.budget.TenantRoom(tenant)
+}
+
+// room returns how much a lane may spill. What has passed a gate may go beyond max_tenant_size, or it would jam the ring.
+func (e *loop) room(h *handle) int64 {
+	if e.budget.Sharing == budget.AtGate && !h.Deferred() {
+		return e.budget.Room(h.use.Disk)
+	}
+	return min(e.budget.Room(h.use.Disk), e.tenantRoom(h))
+}
+
+// overShare reports whether a lane's gate must be shut.
+func (e *loop) overShare(h *handle) bool {
+	return e.budget.Sharing == budget.AtGate && h.Lagging() && h.RingBytes() > min(e.budget.Admission(h.use.Disk), e.tenantRoom(h))
+}
+
 // applyRingPolicy acts when a caller waits for ring space, and only the backend can free the batch in its way.
 func (e *loop) applyRingPolicy(q *queue) {
 	jammed := false
@@ -70,17 +94,22 @@ type eviction struct {
 
 // applyDiskPolicy has a segment evicted if a lane waits for space that an eviction can make.
 func (e *loop) applyDiskPolicy() {
-	wanted := e.scheduler.leastRoomWanted()
-	if !policies[e.set.Policy].overwrites || wanted == 0 || wanted > e.budget.Capacity() {
-		return
-	}
 	v := &e.eviction
-	if v.retryAt.After(e.now) || v.victim != nil && !v.victim.Stalled(e.now) {
+	if !policies[e.set.Policy].overwrites || v.retryAt.After(e.now) || v.victim != nil && !v.victim.Stalled(e.now) {
 		return
 	}
+	most := min(e.budget.Capacity(), cmp.Or(e.budget.TenantLimit, math.MaxInt64))
+	i := slices.IndexFunc(e.scheduler.room, func(h *handle) bool { return h.room > 0 && h.room <= most })
+	if i < 0 {
+		return
+	}
+	waiting := e.scheduler.room[i]
+	own, _ := waiting.Tenant()
+	overLimit := waiting.room > e.tenantRoom(waiting)
 	v.victim = budget.Victim(func(yield func(*handle, int64) bool) {
 		for h := range e.lanes {
-			if !h.Stalled(e.now) && !yield(h, h.use.Disk) {
+			tenant, _ := h.Tenant()
+			if !h.Stalled(e.now) && (!overLimit || tenant == own) && !yield(h, h.use.Disk) {
 				return
 			}
 		}

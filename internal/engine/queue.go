@@ -67,8 +67,9 @@ type handle struct {
 	failure    failure
 	rates      rates
 
-	use     lane.Use // as counted
-	probing bool     // its senders are counted as probes
+	use        lane.Use // as counted
+	tenantDisk int64    // what of it is counted for its tenant, once that is known
+	probing    bool     // its senders are counted as probes
 	waits
 }
 

@@ -24,6 +24,8 @@ const (
 	laneLetters, allLetters, letterOverhead = 1 << 20, 64 << 20, 4 << 10
 	// A full lane that has settled nothing for stuckAfter is passed over, so that it holds up no other tenant.
 	stuckAfter = time.Second
+	// turnPatience is how long a task waits for another one, whose carrierctl may just have been killed.
+	turnPatience = 5 * time.Second
 )
 
 // onLetters counts the chosen dead letters, and deletes or resends them.
@@ -34,6 +36,19 @@ func (o *operation) onLetters(ctx context.Context) error {
 		damage    []*format.Damage
 		view      *logstore.Log // a second Log of the same files, which is never flushed
 	)
+	defer e.mail.call(func() {
+		if e.deadLetters.user == o {
+			e.deadLetters.user = nil
+		}
+	})
+	mine := false
+	if err := o.await(ctx, func() bool {
+		e.deadLetters.user = cmp.Or(e.deadLetters.user, o)
+		mine = e.deadLetters.user == o
+		return mine || e.now.Sub(o.began) >= turnPatience
+	}); !mine {
+		return cmp.Or(err, errors.New("another carrierctl is resending or deleting the dead letters"))
+	}
 	err := o.withLetters(ctx, func(log *logstore.Log) (err error) {
 		damage, err = log.Sweep(func(entry logstore.Entry) (bool, error) {
 			if !o.choosesLetter(entry) {

@@ -174,16 +174,6 @@ func (s *scheduler) serveRoom(offer func(*handle)) {
 	})
 }
 
-// leastRoomWanted returns the smallest spill that waits for disk space, or 0.
-func (s *scheduler) leastRoomWanted() (least int64) {
-	for _, h := range s.room {
-		if h.room > 0 && (least == 0 || h.room < least) {
-			least = h.room
-		}
-	}
-	return least
-}
-
 // alarms is a heap of the lanes that wait for a time.
 type alarms []*handle
 

@@ -82,7 +82,6 @@ func TestLineForDiskSpace(t *testing.T) {
 	s.await(b, &lane.Plan{Room: 700})
 	s.await(c, &lane.Plan{})
 	s.await(a, &lane.Plan{Room: 500})
-	assert.EqualValues(t, 500, s.leastRoomWanted())
 
 	for _, want := range []string{"bca", "bc"} {
 		offered := ""
@@ -94,7 +93,6 @@ func TestLineForDiskSpace(t *testing.T) {
 		})
 		assert.Equal(t, want, offered)
 	}
-	assert.EqualValues(t, 700, s.leastRoomWanted())
 }
 
 func TestFreeSenders(t *testing.T) {

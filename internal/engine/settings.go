@@ -12,6 +12,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
+	"github.com/otelcarrier/carrier/internal/reply"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
 	"github.com/otelcarrier/carrier/internal/vfs"
 )
@@ -60,19 +61,20 @@ type Settings struct {
 	BatchItems   int // 0: no limit
 	FlushTimeout time.Duration
 
-	FS           vfs.FS
-	Directory    string // this component's own folder; see queuedir.Folder
-	Durability   Durability
-	Policy       Policy
-	BlockTimeout time.Duration
-	RingSize     int // per signal
-	Shards       int // 0: GOMAXPROCS, but at least 4 MiB a shard
-	MaxDiskSize  int64
-	MaxAge       time.Duration // 0: keep until delivered
-	Senders      int           // per signal
-	ReplayRate   int64         // wire bytes a second sent from the log; 0: no limit
-	MetadataKeys []string
-	DrainTimeout time.Duration
+	FS            vfs.FS
+	Directory     string // this component's own folder; see queuedir.Folder
+	Durability    Durability
+	Policy        Policy
+	BlockTimeout  time.Duration
+	RingSize      int // per signal
+	Shards        int // 0: GOMAXPROCS, but at least 4 MiB a shard
+	MaxDiskSize   int64
+	MaxTenantSize int64         // 0: no limit
+	MaxAge        time.Duration // 0: keep until delivered
+	Senders       int           // per signal
+	ReplayRate    int64         // wire bytes a second sent from the log; 0: no limit
+	MetadataKeys  []string
+	DrainTimeout  time.Duration
 
 	// DrainOnly opens the queue for tasks: it accepts nothing, creates no mirror, and sends only what a task chooses.
 	DrainOnly bool
@@ -87,7 +89,7 @@ type Settings struct {
 // Attempt describes one request to the destination.
 type Attempt struct {
 	Signal    otlpwire.Signal
-	Delivered bool
+	Reply     reply.Kind
 	QueueWait time.Duration // from the acceptance of its oldest item to its start
 	SendTime  time.Duration
 }

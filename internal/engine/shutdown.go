@@ -59,6 +59,8 @@ func (e *loop) stop() {
 		}
 		e.reporter.stopped(q.signal, left, e.set.durable())
 	}
+	e.reporter.stopping = true
+	e.survey()
 	e.reporter.close()
 	close(e.mail.stopped)
 	// The lock outlasts every job, so that none can write into the next owner's files.

@@ -34,6 +34,8 @@ type Stats struct {
 	Signals   map[otlpwire.Signal]SignalStats
 	DiskUsed  int64 // bytes in mirrors, logs and dead letters
 	DiskLimit int64 // 0 under Memory
+	// DiskFailing is set from a failure of the disk until it has been calm for a few seconds.
+	DiskFailing bool
 	// DeadLetters counts the items that are stored as such.
 	DeadLetters int64
 	// DeadLettersEvicted counts dead-lettered items that gave way to newer ones.
@@ -60,7 +62,7 @@ type LaneStats struct {
 }
 
 func (e *loop) snapshot() Stats {
-	stats := Stats{Signals: map[otlpwire.Signal]SignalStats{}, DeadLetters: e.deadLetters.stored, DeadLettersEvicted: e.deadLetters.evicted}
+	stats := Stats{Signals: map[otlpwire.Signal]SignalStats{}, DiskFailing: e.reporter.disk.active(), DeadLetters: e.deadLetters.stored, DeadLettersEvicted: e.deadLetters.evicted}
 	if e.set.durable() {
 		stats.DiskUsed, stats.DiskLimit = e.budget.Used(), e.budget.Limit
 	}

@@ -238,3 +238,65 @@ func TestRefusingMoreTenantsLeavesTheLoopAlone(t *testing.T) {
 		assert.ErrorIs(r, <-refused, errLanes)
 	}, withTenants, func(r *rig) { r.limits.lanes = 1 })
 }
+
+func (r *rig) tenantBytes(name string) (bytes int64) {
+	for _, s := range r.stats().Signals {
+		for _, l := range s.Lanes {
+			if l.Tenant.String() == tenantKey+"="+name {
+				bytes += l.Log.Bytes
+			}
+		}
+	}
+	return bytes
+}
+
+func withTenantSize(r *rig) { r.set.MaxTenantSize = 2 * mib }
+
+func TestPolicyAppliesToATenantAtItsLimitAlone(t *testing.T) {
+	t.Parallel()
+	for _, policy := range []Policy{Blocking, Reject, Overwrite} {
+		run(t, func(r *rig) {
+			r.fill(globex, 3*mib/2)
+			var refused int
+			for round := range 2 { // a restart must not forget what the tenant has
+				for i := range 800 {
+					if r.put(laneID{[]otlpwire.Signal{otlpwire.Logs, otlpwire.Traces}[i%2], "acme"}, 8, 500) != nil {
+						refused++
+					}
+					r.pass(10 * time.Millisecond)
+				}
+				r.pass(5 * time.Second)
+				assert.InEpsilon(r, 2*mib, r.tenantBytes("acme"), 0.15, "%v, round %d", policy, round)
+				r.restart()
+				r.pass(time.Second)
+			}
+			assert.Equal(r, policy != Overwrite, refused > 0)
+			assert.Equal(r, policy == Overwrite, r.totals().Dropped[Overwritten] > 0)
+
+			r.fill(globex, mib/4)
+			r.answer(nil)
+			r.awaitEmpty()
+			for _, id := range r.missing() {
+				require.Equal(r, []any{Overwrite, "acme"}, []any{policy, r.items[id].lane.tenant})
+			}
+			r.fill(acme, mib)
+		}, withTenants, withTenantSize, withPolicy(policy), withBackendDown, func(r *rig) { r.set.Signals[otlpwire.Traces] = OldestFirst })
+	}
+}
+
+func TestTenantLimitCountsDeferredData(t *testing.T) {
+	t.Parallel()
+	for _, policy := range []Policy{Reject, Overwrite} {
+		run(t, func(r *rig) {
+			r.answer(only(func(req request) bool { return slices.ContainsFunc(req.ids, func(id int) bool { return id%4 == 3 }) }, down))
+			var most int64
+			for range 1000 {
+				_ = r.put(acme, 1, 15*kib)
+				r.pass(time.Second)
+				most = max(most, r.tenantBytes("acme"))
+			}
+			assert.Contains(r, fmt.Sprint(r.e.Status()), "deferred")
+			assert.InEpsilon(r, 2*mib, most, 0.15, policy)
+		}, withTenants, withTenantSize, withPolicy(policy))
+	}
+}

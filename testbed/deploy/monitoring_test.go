@@ -91,7 +91,7 @@ func (r *rig) series(t *testing.T) (all model.Vector) {
 
 var (
 	selector = regexp.MustCompile(`(otelcol\w+)(?:\{([^}]*)\})?`)
-	matcher  = regexp.MustCompile(`(\w+)(=~|=)"([^"]*)"`)
+	matcher  = regexp.MustCompile(`(\w+)(=~|!=|=)"([^"]*)"`)
 	grouping = regexp.MustCompile(`\b(?:by|on) ?\(([^)]*)\)`)
 	template = regexp.MustCompile(`(?:\{\{|\$labels\.)(\w+)`)
 	word     = regexp.MustCompile(`\w+`)
@@ -127,10 +127,10 @@ func selects(name, matchers string, labels []string, series model.Metric) bool {
 	}
 	for _, m := range matcher.FindAllStringSubmatch(matchers, -1) {
 		pattern := m[3]
-		if m[2] == "=" {
+		if m[2] != "=~" {
 			pattern = regexp.QuoteMeta(pattern)
 		}
-		if value(m[1]) == "" || !regexp.MustCompile("^(?:"+pattern+")$").MatchString(value(m[1])) {
+		if value(m[1]) == "" || regexp.MustCompile("^(?:"+pattern+")$").MatchString(value(m[1])) == (m[2] == "!=") {
 			return false
 		}
 	}

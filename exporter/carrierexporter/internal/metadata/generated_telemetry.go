@@ -30,12 +30,15 @@ type TelemetryBuilder struct {
 	registrations                         []metric.Registration
 	ExporterCarrierAcceptedItems          metric.Int64ObservableCounter
 	ExporterCarrierBlockedTime            metric.Float64ObservableCounter
+	ExporterCarrierDeadLetterItems        metric.Int64ObservableGauge
 	ExporterCarrierDeadLetteredItems      metric.Int64ObservableCounter
 	ExporterCarrierDeliveredItems         metric.Int64ObservableCounter
+	ExporterCarrierDiskFailing            metric.Int64ObservableGauge
 	ExporterCarrierDiskLimitBytes         metric.Int64ObservableGauge
 	ExporterCarrierDiskUsageBytes         metric.Int64ObservableGauge
 	ExporterCarrierDroppedItems           metric.Int64ObservableCounter
 	ExporterCarrierEvictedDeadLetterItems metric.Int64ObservableCounter
+	ExporterCarrierFailedRequests         metric.Int64ObservableCounter
 	ExporterCarrierOldestItemAge          metric.Float64ObservableGauge
 	ExporterCarrierQueueWait              metric.Float64Histogram
 	ExporterCarrierQueuedBytes            metric.Int64ObservableGauge
@@ -109,6 +112,21 @@ func (builder *TelemetryBuilder) RegisterExporterCarrierBlockedTimeCallback(cb m
 	return nil
 }
 
+// RegisterExporterCarrierDeadLetterItemsCallback sets callback for observable ExporterCarrierDeadLetterItems metric.
+func (builder *TelemetryBuilder) RegisterExporterCarrierDeadLetterItemsCallback(cb metric.Int64Callback) error {
+	reg, err := builder.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		cb(ctx, &observerInt64{inst: builder.ExporterCarrierDeadLetterItems, obs: o})
+		return nil
+	}, builder.ExporterCarrierDeadLetterItems)
+	if err != nil {
+		return err
+	}
+	builder.mu.Lock()
+	defer builder.mu.Unlock()
+	builder.registrations = append(builder.registrations, reg)
+	return nil
+}
+
 // RegisterExporterCarrierDeadLetteredItemsCallback sets callback for observable ExporterCarrierDeadLetteredItems metric.
 func (builder *TelemetryBuilder) RegisterExporterCarrierDeadLetteredItemsCallback(cb metric.Int64Callback) error {
 	reg, err := builder.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
@@ -130,6 +148,21 @@ func (builder *TelemetryBuilder) RegisterExporterCarrierDeliveredItemsCallback(c
 		cb(ctx, &observerInt64{inst: builder.ExporterCarrierDeliveredItems, obs: o})
 		return nil
 	}, builder.ExporterCarrierDeliveredItems)
+	if err != nil {
+		return err
+	}
+	builder.mu.Lock()
+	defer builder.mu.Unlock()
+	builder.registrations = append(builder.registrations, reg)
+	return nil
+}
+
+// RegisterExporterCarrierDiskFailingCallback sets callback for observable ExporterCarrierDiskFailing metric.
+func (builder *TelemetryBuilder) RegisterExporterCarrierDiskFailingCallback(cb metric.Int64Callback) error {
+	reg, err := builder.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		cb(ctx, &observerInt64{inst: builder.ExporterCarrierDiskFailing, obs: o})
+		return nil
+	}, builder.ExporterCarrierDiskFailing)
 	if err != nil {
 		return err
 	}
@@ -190,6 +223,21 @@ func (builder *TelemetryBuilder) RegisterExporterCarrierEvictedDeadLetterItemsCa
 		cb(ctx, &observerInt64{inst: builder.ExporterCarrierEvictedDeadLetterItems, obs: o})
 		return nil
 	}, builder.ExporterCarrierEvictedDeadLetterItems)
+	if err != nil {
+		return err
+	}
+	builder.mu.Lock()
+	defer builder.mu.Unlock()
+	builder.registrations = append(builder.registrations, reg)
+	return nil
+}
+
+// RegisterExporterCarrierFailedRequestsCallback sets callback for observable ExporterCarrierFailedRequests metric.
+func (builder *TelemetryBuilder) RegisterExporterCarrierFailedRequestsCallback(cb metric.Int64Callback) error {
+	reg, err := builder.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		cb(ctx, &observerInt64{inst: builder.ExporterCarrierFailedRequests, obs: o})
+		return nil
+	}, builder.ExporterCarrierFailedRequests)
 	if err != nil {
 		return err
 	}
@@ -669,6 +717,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		metric.WithUnit("s"),
 	)
 	errs = errors.Join(errs, err)
+	builder.ExporterCarrierDeadLetterItems, err = builder.meter.Int64ObservableGauge(
+		"otelcol_exporter_carrier_dead_letter_items",
+		metric.WithDescription("Items that are now stored as dead letters, from earlier runs too. [Alpha]"),
+		metric.WithUnit("{item}"),
+	)
+	errs = errors.Join(errs, err)
 	builder.ExporterCarrierDeadLetteredItems, err = builder.meter.Int64ObservableCounter(
 		"otelcol_exporter_carrier_dead_lettered_items",
 		metric.WithDescription("Items that the backend refused for good, kept as dead letters. [Alpha]"),
@@ -679,6 +733,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		"otelcol_exporter_carrier_delivered_items",
 		metric.WithDescription("Items that the backend took. [Alpha]"),
 		metric.WithUnit("{item}"),
+	)
+	errs = errors.Join(errs, err)
+	builder.ExporterCarrierDiskFailing, err = builder.meter.Int64ObservableGauge(
+		"otelcol_exporter_carrier_disk_failing",
+		metric.WithDescription("1 while the disk fails, hangs or has no space, otherwise 0. [Alpha]"),
+		metric.WithUnit("{status}"),
 	)
 	errs = errors.Join(errs, err)
 	builder.ExporterCarrierDiskLimitBytes, err = builder.meter.Int64ObservableGauge(
@@ -703,6 +763,12 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 		"otelcol_exporter_carrier_evicted_dead_letter_items",
 		metric.WithDescription("Dead-lettered items that gave way to newer ones. [Alpha]"),
 		metric.WithUnit("{item}"),
+	)
+	errs = errors.Join(errs, err)
+	builder.ExporterCarrierFailedRequests, err = builder.meter.Int64ObservableCounter(
+		"otelcol_exporter_carrier_failed_requests",
+		metric.WithDescription("Requests that the backend did not take, by kind of reply. [Alpha]"),
+		metric.WithUnit("{request}"),
 	)
 	errs = errors.Join(errs, err)
 	builder.ExporterCarrierOldestItemAge, err = builder.meter.Float64ObservableGauge(
@@ -732,7 +798,7 @@ func NewTelemetryBuilder(settings component.TelemetrySettings, options ...Teleme
 	errs = errors.Join(errs, err)
 	builder.ExporterCarrierRecoveredItems, err = builder.meter.Int64ObservableCounter(
 		"otelcol_exporter_carrier_recovered_items",
-		metric.WithDescription("Items found on disk at start. [Alpha]"),
+		metric.WithDescription("Items found on disk at start, and dead letters that have since been delivered or purged. [Alpha]"),
 		metric.WithUnit("{item}"),
 	)
 	errs = errors.Join(errs, err)
