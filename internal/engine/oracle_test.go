@@ -17,7 +17,8 @@ const (
 	// repairTime is how long the engine may take to bring its files up to date once the disk works again.
 	repairTime = 3 * time.Second
 	// patience is how long retryable errors must last before they can break a lane's order.
-	patience = time.Minute
+	patience     = time.Minute
+	largestBatch = 8 * kib
 	// mirroredBytes is the most that a signal has outside its log: the largest ring, one left by earlier settings, and an oversize item.
 	mirroredBytes = (32 + 32 + 40) * kib
 )
@@ -227,7 +228,8 @@ func (o *oracle) excuseUnrepairedFaults() (excused bool) {
 // excuseSplitBatches covers the delivered parts of batches that are still in the ring, where the mirror has them whole.
 func (o *oracle) excuseSplitBatches(last Stats) (excused bool) {
 	for signal, s := range last.Signals {
-		if s.Ring.Items > 0 && (s.Retries > 0 || o.set.BatchItems > 0) && s.Delivered+s.DeadLettered > 0 {
+		lowered := s.Recovered > 0 && o.set.BatchSize < largestBatch
+		if s.Ring.Items > 0 && (s.Retries > 0 || o.set.BatchItems > 0 || lowered) && s.Delivered+s.DeadLettered > 0 {
 			o.repeats = append(o.repeats, o.allowance(int(s.Ring.Bytes), func(it item) bool { return it.lane.signal == signal && it.delivered > 0 }))
 			excused = true
 		}

@@ -85,7 +85,7 @@ func (s *simulation) setUp(r *rig) {
 func (s *simulation) reconfigure() {
 	set := &s.set
 	set.RingSize, set.Shards = pick(s.random, 16*kib, 32*kib), pick(s.random, 1, 2, 4)
-	set.BatchSize, set.Senders = pick(s.random, 2*kib, 8*kib), pick(s.random, 1, 2, 8)
+	set.BatchSize, set.Senders = pick(s.random, 2*kib, largestBatch), pick(s.random, 1, 2, 8)
 	set.BatchItems = pick(s.random, 0, 0, 0, 20)
 	set.MaxDiskSize = pick[int64](s.random, 400*kib, mib, 16*mib)
 	set.FlushTimeout = pick(s.random, 0, 200*time.Millisecond, 3*time.Second)

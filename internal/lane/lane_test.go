@@ -174,6 +174,22 @@ func TestOnlyABatchThatIsDeliveredInPartSpillsAtTheEnd(t *testing.T) {
 	}
 }
 
+func TestDeliveriesFromBeforeASpillAreSavedBesideAReplayThatHangs(t *testing.T) {
+	o := newOwner(t, func(r *Rules) { r.BatchItems = 5 })
+	o.backlog(2, "")
+	o.run()
+	for range 3 {
+		o.answer(delivered)
+	}
+	o.sends = nil // the last half of the backlog
+	o.add(batchItems)
+	o.run()
+	o.answer(delivered)
+	o.pass(SpillAge)
+	require.EqualValues(t, 5, o.Stats().Spilled)
+	assert.Empty(t, o.log.acks)
+}
+
 func TestEachFateIsCountedOnce(t *testing.T) {
 	send := func(o *owner) {
 		o.add(batchItems)

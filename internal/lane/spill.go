@@ -118,6 +118,7 @@ func (l *Lane) spilled(b *Batch, entry logstore.Entry) {
 		l.log.unread -= int64(entry.Items)
 		l.log.taken += int64(b.unsettled)
 		b.entry, b.overwritten = &entry, false
+		l.log.deliveries += len(b.settled)
 		for _, r := range b.settled {
 			l.log.acks = append(l.log.acks, narrow(entry, r))
 		}
