@@ -74,7 +74,6 @@ func TestWhatAStepPlans(t *testing.T) {
 				c.env(&o.given)
 			}
 			assert.Equal(t, c.want, o.step())
-			o.requireBooks()
 		})
 	}
 }
@@ -151,7 +150,6 @@ func TestWhenABatchSpills(t *testing.T) {
 				}
 				assert.Equal(t, want, got)
 				assert.Equal(t, want == never && !o.CanSpill(), o.BlocksRing())
-				o.requireBooks()
 			})
 		}
 	}
@@ -297,7 +295,6 @@ func TestEachFateIsCountedOnce(t *testing.T) {
 			o := newOwner(t, c.rules...)
 			c.story(o)
 			assert.Equal(t, Stats{Totals: c.want}, o.Stats())
-			o.requireBooks()
 			assert.True(t, o.Finished())
 			assert.Zero(t, o.Use())
 			assert.Zero(t, o.store.Usage(), "the log is gone")
@@ -315,7 +312,6 @@ func TestRefusedItemStaysQueuedUntilTheDeadLettersHaveIt(t *testing.T) {
 	o.finishMoves(true)
 	assert.Equal(t, [2]int64{others, 1}, [2]int64{o.Stats().Delivered, o.Stats().DeadLettered})
 	assert.True(t, o.Finished())
-	o.requireBooks()
 }
 
 func TestDeferredItemChangesHandsOnlyOnceItIsStored(t *testing.T) {
@@ -368,7 +364,6 @@ func TestDamagedSampleIsCountedAndNotReadForEver(t *testing.T) {
 	}
 	o.answer(invalid)
 	assert.Positive(t, o.Stats().Dropped[Damaged])
-	o.requireBooks()
 }
 
 func TestGuests(t *testing.T) {
@@ -438,9 +433,6 @@ func TestGuests(t *testing.T) {
 			}
 			assert.Equal(t, c.want, v.String())
 			assert.Equal(t, c.accepted, o.Stats().Accepted-before)
-			if c.origin == Client {
-				o.requireBooks()
-			}
 		})
 	}
 }
@@ -500,6 +492,16 @@ func TestMemoryDoesNotGrowWithTheBacklog(t *testing.T) {
 	}
 	assert.Equal(t, memory(40), memory(400))
 	assert.Less(t, memory(40), int64(failingBatches*batchOverhead), "a paused lane keeps no body")
+}
+
+func TestLaneReadsLittleAheadWhileMemoryIsFull(t *testing.T) {
+	for full, want := range map[bool]int{false: 100, true: failingBatches} {
+		o := newOwner(t, func(r *Rules) { r.Senders = 100 })
+		o.given.MemoryFull = full
+		o.backlog(100, "")
+		o.run()
+		assert.Len(t, o.begun, want)
+	}
 }
 
 func TestShutdownWaitsOnlyForALaneThatCanDeliver(t *testing.T) {

@@ -46,7 +46,7 @@ type owner struct {
 	logJob         *LogJob    // likewise
 	diskHangs      bool       // run leaves the job on the log unfinished
 	bodiesDamaged  bool
-	released       int // records
+	movedOut       int64 // items that went to another lane, less those that came from one
 	droppedNotices [len(DropReasons)]int64
 }
 
@@ -99,7 +99,12 @@ type visit struct {
 
 func (o *owner) host(origin Origin) *visit {
 	v := &visit{Guest: Guest{Batch: o.batch(batchItems), Origin: origin}}
-	v.Done = func() { v.answers++ }
+	v.Done = func() {
+		v.answers++
+		if origin == OtherLane && v.HandedBack == nil {
+			o.movedOut -= batchItems
+		}
+	}
 	o.Host(&v.Guest, o.given.Now)
 	return v
 }
@@ -125,7 +130,7 @@ func (o *owner) backlog(batches int, tenant string) {
 	o.Recover(o.store.Usage())
 }
 
-// step takes one step, and describes the plan.
+// step takes one step, checks the books, and describes the plan.
 func (o *owner) step() string {
 	o.t.Helper()
 	plan := o.Step(o.given)
@@ -135,7 +140,7 @@ func (o *owner) step() string {
 
 func (o *owner) follow(plan Plan) {
 	o.t.Helper()
-	o.last, o.released = plan, o.released+len(plan.Release)
+	o.last = plan
 	o.sends, o.moves = append(o.sends, plan.Send...), append(o.moves, plan.Move...)
 	if plan.Log != nil {
 		require.Nil(o.t, o.logJob, "one job on the log at a time")
@@ -149,8 +154,7 @@ func (o *owner) follow(plan Plan) {
 			o.droppedNotices[n.Reason] += n.Items
 		}
 	}
-	s := o.Stats()
-	require.GreaterOrEqual(o.t, min(s.Ring.Items, s.Ring.Bytes, o.log.unread, o.log.taken), int64(0))
+	o.requireBooks()
 }
 
 func describe(plan Plan) string {
@@ -308,6 +312,9 @@ func (o *owner) finishMoves(stored bool) {
 		r := o.moves[0]
 		o.moves = o.moves[1:]
 		o.Moved(r, stored, o.given.Now)
+		if stored && !r.DeadLetter {
+			o.movedOut += int64(r.Items)
+		}
 		o.run()
 	}
 }
@@ -341,7 +348,8 @@ func (o *owner) refuseOne(outcome reply.Outcome) (others int64) {
 func (o *owner) requireBooks() {
 	o.t.Helper()
 	s := o.Stats()
-	require.Equal(o.t, s.Accepted+s.Recovered, s.Delivered+s.Ring.Items+s.Log.Items+s.DeadLettered+s.Lost(), "%+v", s)
+	require.Equal(o.t, s.Accepted+s.Recovered-o.movedOut, s.Delivered+s.Ring.Items+s.Log.Items+s.DeadLettered+s.Lost(), "%+v", s)
+	require.GreaterOrEqual(o.t, min(s.Ring.Items, s.Ring.Bytes, o.log.unread, o.log.taken), int64(0))
 	s.Dropped[Shutdown] = 0 // the owner announces that
 	require.Equal(o.t, s.Dropped, o.droppedNotices)
 }
