@@ -129,7 +129,8 @@ func (c *carrier) close(ctx context.Context) error {
 		c.control.Stop()
 	}
 	if c.reload != nil {
-		if c.reload.stop(); c.reload.reloading() {
+		c.reload.stop()
+		if c.reload.reloading() {
 			c.engine.Hurry(reloadDrain)
 		}
 	}

@@ -61,7 +61,7 @@ func (e *Engine) Do(ctx context.Context, task Task, report func(Progress)) (Prog
 	default:
 		err = o.drain(ctx)
 	}
-	e.mail.call(func() { e.loop.reporter.taskEnded(task, o.seen, err) })
+	e.mail.call(func() { e.loop.reporter.taskEnded(task, o.seen, err == nil) })
 	return o.seen, err
 }
 
@@ -161,9 +161,11 @@ func (o *operation) count() {
 			if o.Purge {
 				continue
 			}
-			p.Delivered, p.DeadLettered = p.Delivered+s.Delivered-before.Delivered, p.DeadLettered+s.DeadLettered-before.DeadLettered
+			p.Delivered += s.Delivered - before.Delivered
+			p.DeadLettered += s.DeadLettered - before.DeadLettered
 			p.Lost += s.Lost() - s.Dropped[Purged] - before.Lost() + before.Dropped[Purged]
-			if p.Left += o.backlog(h); !h.failure.at.Before(failedAt) {
+			p.Left += o.backlog(h)
+			if !h.failure.at.Before(failedAt) {
 				failedAt, p.Failure = h.failure.at, fmt.Sprintf("The backend refused %s: %s", h.signal, h.failure.reason)
 			}
 		}

@@ -302,7 +302,8 @@ func (r *reporter) tick(now time.Time) {
 	if r.end(&r.disk, now, zap.InfoLevel, "The disk has stopped failing.", "The disk is still failing at shutdown.") {
 		r.causes.forget(now, 0, diskLine)
 	}
-	if r.causes.forget(now, 0, ""); r.causes.leftOut > 0 && (r.stopping || !now.Before(r.tallyAt)) {
+	r.causes.forget(now, 0, "")
+	if r.causes.leftOut > 0 && (r.stopping || !now.Before(r.tallyAt)) {
 		r.log(zap.WarnLevel, "Lines were left out, for more tenants or replies like those above. carrierctl status shows every tenant.",
 			zap.Int64("lines", r.causes.leftOut))
 		r.causes.leftOut, r.tallyAt = 0, now.Add(causeMemory)
@@ -313,9 +314,9 @@ func (r *reporter) tick(now time.Time) {
 }
 
 // taskEnded records what an operator has had done.
-func (r *reporter) taskEnded(task Task, p Progress, err error) {
+func (r *reporter) taskEnded(task Task, p Progress, finished bool) {
 	r.log(zap.InfoLevel, "A task of carrierctl has ended.", zap.Bool("purge", task.Purge), zap.Bool("dead_letters", task.DeadLetters),
-		zap.Int64("delivered_items", p.Delivered), zap.Int64("purged_items", p.Purged), zap.Int64("left_items", p.Left), zap.Error(err))
+		zap.Int64("delivered_items", p.Delivered), zap.Int64("purged_items", p.Purged), zap.Int64("left_items", p.Left), zap.Bool("finished", finished))
 }
 
 // stopped gives a signal's last line.

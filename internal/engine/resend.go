@@ -66,7 +66,8 @@ func (o *operation) onLetters(ctx context.Context) error {
 			o.own.Left, o.own.Lost, o.own.Failure = o.own.Left+int64(d.Items), o.own.Lost+int64(d.Items), d.Error()
 		}
 		for signal, items := range chosen {
-			if o.own.Left += items; o.Purge {
+			o.own.Left += items
+			if o.Purge {
 				o.own.Purged += items
 				e.discarded(signal, items, Purged, "dead letters")
 			}
@@ -116,7 +117,8 @@ func (r *resend) hostAll(ctx context.Context, view *logstore.Log) error {
 			}
 			var h *handle
 			if err := r.await(ctx, func() bool {
-				if h = r.laneFor(entry); r.hosted[h] >= laneLetters && r.loop.now.Sub(h.UsedAt()) >= stuckAfter {
+				h = r.laneFor(entry)
+				if r.hosted[h] >= laneLetters && r.loop.now.Sub(h.UsedAt()) >= stuckAfter {
 					passedOver[h] = true
 				}
 				return passedOver[h] || r.hasRoom(h)
@@ -168,7 +170,8 @@ func (r *resend) laneFor(entry logstore.Entry) *handle {
 func (r *resend) host(entry logstore.Entry) error {
 	e, guest := r.loop, &lane.Guest{Origin: lane.Disk, Batch: logstore.Batch{Meta: entry.Meta}}
 	body, err := logstore.Read(e.set.FS, entry)
-	if guest.Body, guest.Note, guest.Items = body, "", entry.Hi-entry.Lo; err == nil && guest.Items < entry.Items {
+	guest.Body, guest.Note, guest.Items = body, "", entry.Hi-entry.Lo
+	if err == nil && guest.Items < entry.Items {
 		guest.Body, err = queuedir.Unpack(entry, body)
 		guest.Codec, guest.RawSize = uint8(otlpwire.None), len(guest.Body)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/lane"
@@ -52,14 +53,17 @@ func (h *handle) status(now time.Time) LaneStatus {
 	stats, trouble := h.Stats(), h.Trouble()
 	s := LaneStatus{
 		Signal: h.signal.String(), Tenant: tenant.Label(), Kind: "queued", Items: stats.Ring.Items + stats.Log.Items,
-		Rate: math.Round(h.rates.out), NextAttempt: h.NextAttempt(now),
+		NextAttempt: h.NextAttempt(now),
 	}
 	if h.forLetters {
 		s.Kind = "resend"
 	} else if h.Deferred() {
 		s.Kind = "deferred"
 	}
-	if shrinks := h.rates.out - h.rates.in; shrinks >= 1 && stats.Log.Items > 0 && !trouble.Paused {
+	if !trouble.Paused {
+		s.Rate = math.Round(h.rates.out)
+	}
+	if shrinks := s.Rate - h.rates.in; shrinks >= 1 && stats.Log.Items > 0 {
 		s.EmptyAt = now.Add(time.Duration(float64(s.Items)/shrinks) * time.Second)
 	}
 	switch {
@@ -75,19 +79,19 @@ func (h *handle) status(now time.Time) LaneStatus {
 		s.Waits = "the backend's replies"
 	}
 	if h.shut || h.room > 0 {
-		s.Waits += "; it has no more disk space"
+		s.Waits = strings.TrimPrefix(s.Waits+"; it has no more disk space", "; ")
 	}
 	return s
 }
 
-// failure is the latest reply with which a lane's data did not get through, and when such replies began.
+// failure is the latest reply with which a lane's data did not get through, and when replies of its sort began.
 type failure struct {
 	reason    string
 	since, at time.Time
 }
 
 func (f *failure) note(reason string, now time.Time) {
-	if now.Sub(f.at) >= failureTime {
+	if now.Sub(f.at) >= failureTime || summary(reason) != summary(f.reason) {
 		f.since = now
 	}
 	f.reason, f.at = reason, now
