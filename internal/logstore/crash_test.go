@@ -197,3 +197,17 @@ func TestDirectoryDeletedUnderneath(t *testing.T) {
 	_, err = l.Next()
 	require.ErrorIs(t, err, io.EOF)
 }
+
+// A later batch of a failed append that came back alone would be replayed ahead of the earlier ones.
+func TestSegmentOfAFailedAppendStaysDeletedAfterAPowerLoss(t *testing.T) {
+	for seed := range uint64(40) {
+		disk := memfs.New(seed)
+		log, err := Open(disk, "/log", 1<<20)
+		require.NoError(t, err)
+		disk.SetCapacity(disk.Footprint() + 24<<10)
+		batch := Batch{Meta: Meta{Items: 1}, Body: make([]byte, 6<<10)}
+		_, err = log.Append([]Batch{batch, batch, batch, batch})
+		require.Error(t, err)
+		require.Empty(t, disk.PowerLoss().Files("/log"), "seed %d", seed)
+	}
+}

@@ -112,6 +112,7 @@ func (l *Log) openActive() (vfs.File, error) {
 func (l *Log) abandonActive() {
 	if s := l.active; s != nil && s.items == 0 && l.delete(s) == nil {
 		l.segments = l.segments[:len(l.segments)-1]
+		_ = l.fs.SyncDir(l.dir) // or a power loss could bring some of its batches back, ahead of older ones
 	}
 	l.closeActive()
 }
