@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelcarrier/carrier/testbed/collector"
 	"github.com/otelcarrier/carrier/testbed/load"
 	"github.com/otelcarrier/carrier/testbed/telemetry"
 )
@@ -54,27 +53,29 @@ func (t *trial) faulty(ctx context.Context) (goodput, error) {
 	if err := errors.Join(err, scriptErr, ctx.Err()); err != nil {
 		return goodput{}, err
 	}
-	atEnd, err := f.snapshot(ctx, receipts)
+	atEnd := f.store.tally(receipts)
+	queued, deadLetters, err := f.look(ctx)
 	if err != nil {
 		return goodput{}, err
 	}
+	behind := time.Duration(min(atEnd.good-atEnd.delivered, queued)) * time.Second / time.Duration(w.itemsPerSecond)
 	t.loadEnded()
 
-	final := atEnd
 	// Two quiet looks in a row: a queue that is empty once may still send its dead letters again.
 	for deadline, quiet := time.Now().Add(t.scaled(w.fault.grace)), 0; quiet < 2 && time.Now().Before(deadline); {
 		if err := pause(ctx, min(time.Second, time.Until(deadline))); err != nil {
 			return goodput{}, err
 		}
-		if final, err = f.snapshot(ctx, receipts); err != nil {
+		if queued, deadLetters, err = f.look(ctx); err != nil {
 			return goodput{}, err
 		}
-		if quiet++; final.queued > 0 {
+		if quiet++; queued > 0 {
 			quiet = 0
 		}
 	}
-	final.behind = time.Duration(min(atEnd.good-atEnd.delivered, atEnd.queued)) * time.Second / time.Duration(w.itemsPerSecond)
-	return final, nil
+	g := f.store.tally(receipts)
+	g.behind, g.queued, g.deadLetters = behind, queued, f.deadLetters+deadLetters
+	return g, nil
 }
 
 func (f *faultTrial) offer(ctx context.Context, requests int) (load.Receipts, error) {
@@ -114,37 +115,31 @@ func (f *faultTrial) at(ctx context.Context, share float64) error {
 }
 
 func (f *faultTrial) killAndRestart(ctx context.Context) error {
-	scrape, err := f.collector.Scrape(ctx)
+	_, deadLetters, err := f.look(ctx)
 	if err != nil {
 		return err
 	}
-	f.deadLetters += deadLettersIn(scrape)
+	f.deadLetters += deadLetters
 	if err := f.collector.Kill(); err != nil {
 		return err
 	}
 	return f.collector.Start(ctx)
 }
 
-func deadLettersIn(scrape collector.Scrape) int {
-	return int(scrape.Sum("otelcol_exporter_carrier_dead_lettered_items"))
-}
-
-// snapshot gives the figures so far, but for behind.
-func (f *faultTrial) snapshot(ctx context.Context, receipts load.Receipts) (goodput, error) {
+// look returns the items that the running process has queued, and has made dead letters.
+func (f *faultTrial) look(ctx context.Context) (queued, deadLetters int, err error) {
 	scrape, err := f.collector.Scrape(ctx)
 	if err != nil {
-		return goodput{}, err
+		return 0, 0, err
 	}
 	gauge, itemsEach := "otelcol_exporter_queue_size", f.workload.perRequest
 	if f.contender.isCarrier() {
 		gauge, itemsEach = "otelcol_exporter_carrier_queued_items", 1
 	}
 	if scrape[gauge] == nil {
-		return goodput{}, errors.New("the collector does not report " + gauge)
+		return 0, 0, errors.New("the collector does not report " + gauge)
 	}
-	g := f.store.tally(receipts)
-	g.queued, g.deadLetters = int(scrape.Sum(gauge))*itemsEach, f.deadLetters+deadLettersIn(scrape)
-	return g, nil
+	return int(scrape.Sum(gauge)) * itemsEach, int(scrape.Sum("otelcol_exporter_carrier_dead_lettered_items")), nil
 }
 
 // tally sets what the store holds against the answers that the clients had.
