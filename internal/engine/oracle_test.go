@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/vfs/memfs"
 )
 
@@ -222,14 +223,19 @@ func (o *oracle) excuseUnrepairedFaults() (excused bool) {
 			it.mayRepeat += unsaved[id] + copies
 		}
 	}
+	// A batch that was delivered in part when the fault began, and was due to spill, is whole in the mirror.
+	o.repeats = append(o.repeats, o.allowance(mirroredBytes, func(it item) bool {
+		return it.lastArrivedAt.After(since.Add(-lane.SpillAge)) && it.lastArrivedAt.Before(since)
+	}))
 	return true
 }
 
 // excuseSplitBatches covers the delivered parts of batches that are still in the ring, where the mirror has them whole.
 func (o *oracle) excuseSplitBatches(last Stats) (excused bool) {
 	for signal, s := range last.Signals {
-		lowered := s.Recovered > 0 && o.set.BatchSize < largestBatch
-		if s.Ring.Items > 0 && (s.Retries > 0 || o.set.BatchItems > 0 || lowered) && s.Delivered+s.DeadLettered > 0 {
+		lowered := s.Recovered > 0 && min(o.set.BatchSize, o.set.RingSize/4) < largestBatch
+		bySource := o.set.Signals[signal] == PerSource && o.sources > 0
+		if s.Ring.Items > 0 && (s.Retries > 0 || o.set.BatchItems > 0 || lowered || bySource) && s.Delivered+s.DeadLettered > 0 {
 			o.repeats = append(o.repeats, o.allowance(int(s.Ring.Bytes), func(it item) bool { return it.lane.signal == signal && it.delivered > 0 }))
 			excused = true
 		}

@@ -289,8 +289,9 @@ func (s *simulation) judge() {
 	missing := slices.DeleteFunc(s.missing(), func(id int) bool { return dead[id] != "" || s.losses.spend(id, 1) })
 	require.LessOrEqual(s, int64(len(missing)), dropped+max(totals.DeadLettered-int64(len(dead)), 0), "lost: %v", missing)
 
-	// A refusal lets later data pass, and a crash can bring back what was given up after later data has gone out.
-	if !s.refusals && (totals.Dropped[Overwritten]+totals.Dropped[Refused]+totals.DeadLettered == 0 || !s.unclean) {
+	// A refusal lets later data pass, and so does a torn spill. A crash can bring back what was given up after later data has gone out.
+	givenUp := totals.Dropped[Overwritten] + totals.Dropped[Refused] + totals.DeadLettered
+	if !s.refusals && totals.Dropped[Damaged] == 0 && (givenUp == 0 || !s.unclean) {
 		s.arrivals = slices.DeleteFunc(s.arrivals, func(id int) bool { return s.items[id].lane.signal != otlpwire.Metrics })
 		s.requireInOrderUnless(s.mayOvertake)
 	}
