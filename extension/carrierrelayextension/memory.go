@@ -184,7 +184,9 @@ func (c *claim) unlist() {
 func (c *claim) setInterrupt(interrupt func()) {
 	c.memory.mu.Lock()
 	defer c.memory.mu.Unlock()
-	c.interrupt, c.dueAt = interrupt, time.Now().Add(patience)
+	if c.interrupt = interrupt; interrupt == nil {
+		c.dueAt = time.Now().Add(patience) // the client's time is over
+	}
 }
 
 func (c *claim) release() {
