@@ -19,8 +19,8 @@ const (
 	// maxWaiting bounds the requests that have no memory yet. Each has up to streamWindow in its transport.
 	maxWaiting = 2048
 	// patience is how long a request may keep memory without progress while others wait for it.
-	// A client gets that long for each firstStep that it is to send.
-	patience = 2 * time.Second
+	// It is the default block_timeout. A client gets that long for each firstStep that it is to send.
+	patience = 3 * time.Second
 
 	minBuffer, maxPooledBuffer = 4 << 10, 16 << 20
 )

@@ -46,7 +46,7 @@ func TestWhichRequestsKeepTheirCompression(t *testing.T) {
 		want   []int
 	}{
 		"large":         {func(*rig) {}, 1000, []int{40, 40, 40}},
-		"small":         {func(*rig) {}, 500, []int{120}},
+		"small":         {func(*rig) {}, 300, []int{120}},
 		"another codec": {func(r *rig) { r.clients.Codec = otlpwire.Gzip }, 1000, []int{120}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -93,7 +93,7 @@ func (l *Lane) beginHeld() {
 }
 
 // LoneSize returns the size before compression from which sending a request by itself costs less than compressing it again.
-func (r *Rules) LoneSize() int { return min(32<<10, r.BatchSize/4) }
+func (r *Rules) LoneSize() int { return min(16<<10, r.BatchSize/4) }
 
 // lone reports whether a batch is one client's large request, and can be sent without compressing it again.
 func (l *Lane) lone(b *Batch) bool {
