@@ -48,6 +48,8 @@ const (
 	// A backend that answers within quickTrip is near. When it is slow after that, the cause is likely its own
 	// work or a lack of CPU here, and merging mends neither. Only slow trips that add up to nearFor disprove it.
 	quickTrip, nearFor = 3 * time.Millisecond, 30 * time.Second
+	// Without a quick trip so far, slow ones must add up to distantAfter.
+	distantAfter = 2 * time.Second
 	// throttleMemory is the requests that must pass before a backend is no longer thought to limit their rate.
 	throttleMemory = 64
 )
@@ -68,7 +70,7 @@ func (m *merging) note(verdict reply.Verdict, took time.Duration) {
 	}
 }
 
-func (m *merging) pays() bool { return m.throttled > 0 || m.slow >= farAfter }
+func (m *merging) pays() bool { return m.throttled > 0 || m.slow >= distantAfter }
 
 // The size limit stays at what has passed for limitHold after a request seemed too large, so that a real
 // limit is seldom probed, and for badDataHold after bad data, because merging would only spread the next.
