@@ -27,6 +27,7 @@ func sum(t *testing.T, c *collector.Collector, name string, labels ...string) in
 // and, with others laid over them, to the second.
 func (r *rig) runExample(file, first, second string, others settings) {
 	c := r.collector
+	c.Relay = false // the example has its own receiver
 	c.Flags, c.Signals, c.Exporter = []string{"--config", filepath.Join("../../examples", file)}, []telemetry.Signal{}, first
 	c.Extra = c.ExporterSettings.With(others).Under("exporters::" + second)
 	c.Extra["receivers::otlp::protocols::http::endpoint"] = "127.0.0.1:0"

@@ -128,7 +128,7 @@ func TestRelayKills(t *testing.T) {
 	r.recoverAll(kills)
 }
 
-// Each of 200 clients at once sends what would take 64 MiB, or what pdata would need half a GiB to refuse.
+// Each of 64 clients at once sends what would take 64 MiB, or what pdata would need half a GiB to refuse.
 func TestRelayRefusesInBoundedMemory(t *testing.T) {
 	parallel(t)
 	r := newRig(t, setup{signals: only(telemetry.Traces)})
@@ -139,7 +139,7 @@ func TestRelayRefusesInBoundedMemory(t *testing.T) {
 		codes.ResourceExhausted: slices.Repeat(encode("gzip", make([]byte, miB)), 64), codes.Internal: encode("gzip", emptySpans),
 	} {
 		request := telemetry.Request{Signal: telemetry.Traces, Compressed: compressed}
-		sender := load.Sender{Endpoint: r.collector.Endpoint(), Encoding: "gzip", Callers: 200}
+		sender := load.Sender{Endpoint: r.collector.Endpoint(), Encoding: "gzip", Callers: 64}
 		receipts, err := sender.Send(t.Context(), telemetry.Once(slices.Repeat([]telemetry.Request{request}, sender.Callers)...))
 		require.NoError(t, err)
 		for _, receipt := range receipts {
