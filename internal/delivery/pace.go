@@ -61,12 +61,15 @@ type merging struct {
 }
 
 func (m *merging) note(verdict reply.Verdict, took time.Duration) {
-	if verdict == reply.Unavailable {
+	switch verdict {
+	case reply.Unavailable:
 		m.throttled = throttleMemory
-	} else if verdict == reply.Delivered {
-		if m.slow, m.throttled = m.slow+took, max(m.throttled-1, 0); took < quickTrip {
+	case reply.Delivered:
+		m.throttled = max(m.throttled-1, 0)
+		if m.slow += took; took < quickTrip {
 			m.slow = -nearFor
 		}
+	default:
 	}
 }
 
