@@ -113,8 +113,13 @@ func (c *claim) take(size int64) (err error) {
 	case m.growth.TryAcquire(size):
 		c.growth += size
 	default:
-		err = c.acquire(m.overdraft, 1)
-		c.overdrawn = err == nil
+		// Memory may have come free during the wait. Then the next in line need not wait for this request to end.
+		if err = c.acquire(m.overdraft, 1); err == nil && m.growth.TryAcquire(size) {
+			c.growth += size
+			m.overdraft.Release(1)
+		} else {
+			c.overdrawn = err == nil
+		}
 	}
 	if err != nil {
 		return err
