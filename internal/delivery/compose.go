@@ -57,9 +57,11 @@ func (h *holds[B]) blocks(p Piece[B]) bool {
 		h.oldest != 0 && h.order != FreshFirst && p.Newest-h.oldest > int64(longestSpan)
 }
 
-// keepsItsPlace reports whether later data must wait for a request, where order matters.
+// keepsItsPlace reports whether later data must wait for a request, where order matters. It need not wait for
+// what is refused, nor for a retryable error of a source that has been overtaken already.
 func (w *Window[B]) keepsItsPlace(r *Request[B]) bool {
-	return r.state != refused && (r.state != waiting || !w.sources[r.Pieces[0].Source].deferred)
+	retrying := r.search != nil && r.state != sending && !r.Outcome.Verdict.Refusal()
+	return r.state != refused && !(retrying && w.sources[r.Pieces[0].Source].overtaken)
 }
 
 // choose returns the oldest request that may be sent again, or else one of fresh data.

@@ -26,8 +26,9 @@ const (
 	leastCostShare               = 64
 	// memory is how long bad data keeps the budget in force, and sources suspect.
 	memory = 5 * time.Minute
-	// Data with a retryable error is deferred after patience, or where it holds nothing back, after shortPatience.
-	patience, shortPatience = time.Minute, 5 * time.Second
+	// Data with a retryable error is deferred after patience. That is shorter for one item, whose place
+	// in the order is worth less than its source's delay, and shortest where there is no order to lose.
+	patience, itemPatience, shortPatience = time.Minute, 10 * time.Second, 5 * time.Second
 )
 
 // history is what the halves of a request inherit from it.
@@ -39,6 +40,7 @@ type history struct {
 	half     bool
 	search   *search // nil while it is merged
 	backoff  backoff.ExponentialBackOff
+	rested   bool // its search has ended
 	retested bool // it was sent again after it had been refused, and other data had passed
 }
 
@@ -60,8 +62,8 @@ type blame struct {
 }
 
 type source struct {
-	strikes  int
-	deferred bool // its order is broken already
+	strikes   int
+	overtaken bool // later data has overtaken some of it that got a retryable error
 }
 
 func (b *blame) suspect(source uint64) bool { return b.sources[source].strikes >= mostStrikes }
@@ -118,7 +120,7 @@ func (w *Window[B]) Finish(r *Request[B], out reply.Outcome, took time.Duration,
 
 func (w *Window[B]) pass(r *Request[B], took time.Duration, now time.Time) {
 	if r.Scout {
-		w.vouch(r.Pieces[0])
+		w.vouch(r.Pieces[0], now)
 		w.concurrency.limit = min(max(w.concurrency.limit, 2), w.set.Senders) // the failing data must not have the only sender
 	} else {
 		w.tried = slices.DeleteFunc(w.tried, func(other *Request[B]) bool { return other == r })
@@ -138,7 +140,7 @@ func (w *Window[B]) pass(r *Request[B], took time.Duration, now time.Time) {
 		}
 	}
 	for i := 0; i < len(r.Pieces) && len(w.sources) > 0; i++ {
-		w.note(r.Pieces[i].Source, source{deferred: w.sources[r.Pieces[i].Source].deferred})
+		w.note(r.Pieces[i].Source, source{overtaken: w.sources[r.Pieces[i].Source].overtaken})
 	}
 	// An attempt that was under way when the lane paused says nothing about the backend since.
 	if w.passed = max(w.passed, r.started); r.started > w.pausedAt {
@@ -155,7 +157,7 @@ func (w *Window[B]) ownFault(r *Request[B], verdict reply.Verdict, now time.Time
 		return true
 	case r.search == nil:
 		return !verdict.Refusal() && w.suspect(r.Pieces[0].Source)
-	case verdict.Refusal() || !w.overdue(r, now):
+	case verdict.Refusal() || !r.rested || !w.overdue(r, now):
 		return w.passed > r.search.tick
 	default:
 		return w.passed > r.failedAt
@@ -168,18 +170,21 @@ func (w *Window[B]) vouched(r *Request[B], verdict reply.Verdict) bool {
 
 // overdue reports whether a request with a retryable error has held its place for long enough.
 func (w *Window[B]) overdue(r *Request[B], now time.Time) bool {
-	return w.sources[r.Pieces[0].Source].deferred || now.Sub(r.search.began) >= w.patience()
+	return w.sources[r.Pieces[0].Source].overtaken || now.Sub(r.search.began) >= w.patience(r)
 }
 
-func (w *Window[B]) patience() time.Duration {
-	if w.set.Order.Ordered() {
-		return patience
+func (w *Window[B]) patience(r *Request[B]) time.Duration {
+	switch {
+	case !w.set.Order.Ordered():
+		return shortPatience
+	case len(r.Pieces) == 1 && r.Pieces[0].Len() == 1:
+		return itemPatience
 	}
-	return shortPatience
+	return patience
 }
 
 // Review judges the requests that have failed, and returns those that leave the window undelivered. One whose
-// Outcome is a refusal is a dead letter. Any other is deferred: it stays queued, but out of the way.
+// Outcome is a refusal is a dead letter. Any other is overtaken: it stays queued, but out of the way.
 func (w *Window[B]) Review(now time.Time, canDefer bool) (leaving []*Request[B]) {
 	if !w.badUntil.IsZero() && now.After(w.badUntil) || len(w.tried) == 0 && w.badUntil.IsZero() {
 		w.blame = blame{credit: w.credit}
@@ -231,7 +236,7 @@ func (w *Window[B]) judge(i int, now time.Time) {
 	}
 	if !merged && r.oneSource() {
 		s := w.sources[first.Source]
-		w.note(first.Source, source{max(s.strikes+1, r.failures), s.deferred})
+		w.note(first.Source, source{max(s.strikes+1, r.failures), s.overtaken})
 	}
 	switch {
 	case !merged && (r.retested || w.exhausted(r) || !divisible && (tooLarge || r.failures >= mostFailures)):
@@ -297,5 +302,9 @@ func (w *Window[B]) rest(r *Request[B], now time.Time) {
 	if r.state = waiting; r.Outcome.Verdict.Refusal() {
 		r.state = refused
 	}
-	r.notBefore = now.Add(max(nextInterval(&r.backoff), r.Outcome.RetryAfter))
+	wait := nextInterval(&r.backoff)
+	if left := r.search.began.Add(w.patience(r)).Sub(now); left > 0 {
+		wait = min(wait, left)
+	}
+	r.rested, r.notBefore = true, now.Add(max(wait, r.Outcome.RetryAfter))
 }

@@ -139,7 +139,7 @@ func (w *Window[B]) endRound(now time.Time) {
 		}
 	}
 	for id, s := range w.sources {
-		w.note(id, source{deferred: s.deferred})
+		w.note(id, source{overtaken: s.overtaken})
 	}
 }
 

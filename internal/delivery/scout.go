@@ -37,10 +37,13 @@ func (w *Window[B]) Scouting() bool { return w.streak >= longStreak }
 // mayOvertake reports whether a scout may pass earlier data. In an ordered lane, random errors must never get that far.
 // A retryable error is nearly always an outage, which could end just before the scout: so that is risked ever more seldom.
 func (w *Window[B]) mayOvertake(now time.Time) bool {
-	return !w.set.Order.Ordered() || w.last.Verdict.Refusal() && w.alike >= mostFailures || w.alike > 0 && !now.Before(w.overtakeAt) ||
-		slices.ContainsFunc(w.tried, func(r *Request[B]) bool {
-			return r.state == refused || r.state == waiting && !w.down && w.overdue(r, now)
-		})
+	if !w.set.Order.Ordered() || w.last.Verdict.Refusal() && w.alike >= mostFailures || w.alike > 0 && !now.Before(w.overtakeAt) {
+		return true
+	}
+	// In a first round, the data at the front may have lost its place already.
+	return slices.ContainsFunc(w.tried, func(r *Request[B]) bool {
+		return r.state == refused || w.round == 0 && (w.sources[r.Pieces[0].Source].overtaken || r.state == waiting && w.overdue(r, now))
+	})
 }
 
 // nextScout returns the round's next scout, or ends the round.
@@ -166,13 +169,17 @@ func (w *Window[B]) beginScout(r *Request[B]) {
 }
 
 // vouch removes a delivered scout from the window. Unless it was the round's first, it marks all that came before it.
-func (w *Window[B]) vouch(scout Piece[B]) {
+func (w *Window[B]) vouch(scout Piece[B], now time.Time) {
 	holdsIt := func(p Piece[B]) bool { return p.Batch == scout.Batch && p.Lo <= scout.Lo && scout.Lo < p.Hi }
 	for _, p := range w.pieces {
 		if w.scouts <= 1 || holdsIt(*p) {
 			break
 		}
 		p.Vouched, w.vouchedAgainst = true, w.last.Verdict
+		if p.Source == scout.Source && w.set.Order.Ordered() && !w.last.Verdict.Refusal() && gap(*p, scout) != withinPart {
+			w.note(p.Source, source{w.sources[p.Source].strikes, true}) // the scout has overtaken it
+			w.badUntil = now.Add(memory)
+		}
 	}
 	w.rewrite(holdsIt, func(p Piece[B]) []Piece[B] {
 		return slices.DeleteFunc([]Piece[B]{p.slice(p.Lo, scout.Lo), p.slice(scout.Hi, p.Hi)}, func(p Piece[B]) bool { return p.Len() == 0 })

@@ -230,7 +230,7 @@ func (w *Window[B]) WakeAt(now time.Time) (at time.Time) {
 			consider(r.notBefore)
 		}
 		if r.state == waiting {
-			consider(r.search.began.Add(w.patience()))
+			consider(r.search.began.Add(w.patience(r)))
 		}
 	}
 	return at

@@ -177,7 +177,7 @@ func TestNothingIsGivenUpWhileNothingPasses(t *testing.T) {
 }
 
 func TestRetryableItemIsDeferredAndNeverGivenUp(t *testing.T) {
-	for order, wait := range map[Order]time.Duration{OldestFirst: shortPatience, PerSource: patience} {
+	for order, wait := range map[Order]time.Duration{OldestFirst: shortPatience, PerSource: itemPatience} {
 		b, began := newBench(t, order), time.Unix(1e6, 0)
 		b.add(8, 1)
 		for len(b.failed[false]) == 0 {

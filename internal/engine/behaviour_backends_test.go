@@ -113,7 +113,10 @@ func oneIn(n uint64) func(*site, int) bool {
 // oddSource is the source that some cases single out.
 const oddSource = 7
 
-func ofOddSource(s *site, id int) bool { return s.partOf(id).source == oddSource }
+// ofOddSource picks that source's items, or if there is only one source, every fortieth part.
+func ofOddSource(s *site, id int) bool {
+	return s.partOf(id).source == oddSource || s.sources == 1 && id/s.partItems%40 == oddSource
+}
 
 // oneItem is in the middle of the odd source's third part.
 func oneItem(s *site, id int) bool { return id == (2*s.sources+oddSource)*s.partItems+s.partItems/2 }

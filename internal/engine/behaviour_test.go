@@ -38,9 +38,10 @@ type backendCase struct {
 	afterLoad func(*rig)
 	musts     []must
 
-	outage bool          // data must wait for the backend, so it need not be as prompt as the stock exporter's
-	until  time.Duration // how long after the load the figures are taken at the latest, if not the default
-	only   func(variant) bool
+	outage     bool          // data must wait for the backend, so it need not be as prompt as the stock exporter's
+	holdsOrder bool          // a lone source's order holds all its data for a while
+	until      time.Duration // how long after the load the figures are taken at the latest, if not the default
+	only       func(variant) bool
 }
 
 func (b backendCase) horizon() time.Duration { return cmp.Or(b.until, 30*time.Minute) }
@@ -62,6 +63,8 @@ func (v variant) load() load {
 	switch v.shape {
 	case "small":
 		l.partItems, l.interval = 10, 12500*time.Microsecond
+	case "lone":
+		l.sources, l.partItems, l.interval, l.roundTrip = 1, 100, 100*time.Millisecond, 4*time.Millisecond
 	case "several":
 		l.parts, l.partItems, l.interval = 5, 40, 50*time.Millisecond
 	}
@@ -80,6 +83,7 @@ func variants(n int) []variant {
 		{otlpwire.Logs, "fresh_first", "small"},
 		{otlpwire.Logs, "per_source", "several"},
 		{otlpwire.Logs, "strict", "plain"},
+		{otlpwire.Metrics, "per_source", "lone"},
 		{otlpwire.Metrics, "per_source", "small"},
 		{otlpwire.Metrics, "fresh_first", "several"},
 		{otlpwire.Metrics, "oldest_first", "small"},
@@ -90,7 +94,7 @@ func variants(n int) []variant {
 	var all []variant
 	for _, signal := range []otlpwire.Signal{otlpwire.Logs, otlpwire.Metrics} {
 		for order := range orders {
-			for _, shape := range []string{"plain", "small", "several"} {
+			for _, shape := range []string{"plain", "small", "several", "lone"} {
 				all = append(all, variant{signal, order, shape})
 			}
 		}
@@ -201,7 +205,7 @@ func runCases(t *testing.T, cases ...backendCase) {
 
 				assert.Zero(t, got.turnedAway, "good items whose client got an error")
 				assert.GreaterOrEqual(t, got.arrived, got.stock.arrived, "good items, against the stock exporter's")
-				if !b.outage && got.paced() {
+				if !b.outage && got.paced() && !(b.holdsOrder && got.order.Ordered() && l.sources == 1) {
 					assert.GreaterOrEqual(t, got.prompt, got.stock.prompt*9/10, "prompt items, against the stock exporter's")
 				}
 				for _, check := range b.musts {
@@ -319,12 +323,25 @@ func TestBackendLimitsRequests(t *testing.T) {
 	runCases(t, cases...)
 }
 
+const patienceInOrder = time.Minute
+
 func TestBackendNeverHasRoomForOneStream(t *testing.T) {
-	musts := []must{allArrives, keepsUp, staysQueued}
+	// An ordered lane waits once for each source before it lets the source's later data pass.
+	keepsUpOnceOvertaken := func(t trial) {
+		if t.order.Ordered() && (t.sources == 1 || t.queuedEnd > int64(t.good/10)) {
+			catchesUpWithin(patienceInOrder + promptly)(t)
+		} else {
+			keepsUp(t)
+		}
+	}
+	musts := []must{allArrives, keepsUpOnceOvertaken, staysQueued}
 	runCases(t,
-		backendCase{name: "503 for a source", bad: ofOddSource, rule: refusesWhole(status503), musts: musts},
-		backendCase{name: "429 for a source, storing the rest", bad: ofOddSource, rule: storesTheGood(status429), musts: musts},
-		backendCase{name: "503 for an item, storing the rest", bad: oneItem, rule: storesTheGood(status503), musts: musts})
+		backendCase{name: "503 for a source", bad: ofOddSource, rule: refusesWhole(status503), holdsOrder: true, musts: musts},
+		backendCase{name: "429 for a source, storing the rest", bad: ofOddSource, rule: storesTheGood(status429), holdsOrder: true, musts: musts},
+		backendCase{name: "429 for an item in 50, storing the rest", bad: oneIn(50), rule: storesTheGood(status429), holdsOrder: true, musts: musts},
+		backendCase{name: "503 for an item in 50, storing the rest", bad: oneIn(50), rule: storesTheGood(status503), holdsOrder: true, musts: musts},
+		backendCase{name: "503 for an item in 2000", bad: oneIn(2000), rule: refusesWhole(status503), holdsOrder: true, musts: []must{staysQueued}},
+		backendCase{name: "503 for an item, storing the rest", bad: oneItem, rule: storesTheGood(status503), holdsOrder: true, musts: musts})
 }
 
 func TestBackendFailsAtRandom(t *testing.T) {
@@ -377,8 +394,9 @@ func TestBackendRefusesALongRunOfOldData(t *testing.T) {
 
 // killAndOpen waits a little for a moment when the backend has stored a request and not yet said so.
 func killAndOpen(r *rig) {
-	for i := 0; i < 100 && r.destination.(*site).unanswered.Load() == 0; i++ {
-		r.pass(5 * time.Millisecond)
+	s := r.destination.(*site)
+	for waited := time.Duration(0); waited < 500*time.Millisecond && s.unanswered.Load() == 0; waited += s.roundTrip / 8 {
+		r.pass(s.roundTrip / 8)
 	}
 	r.crash(r.fs.Kill)
 	r.open()

@@ -18,8 +18,9 @@ const (
 	// repairTime is how long the engine may take to bring its files up to date once the disk works again.
 	repairTime = 3 * time.Second
 	// patience is how long retryable errors must last before they can break a lane's order.
-	patience     = time.Minute
-	largestBatch = 8 * kib
+	// For a single item, that is itemPatience.
+	patience, itemPatience = time.Minute, 10 * time.Second
+	largestBatch           = 8 * kib
 	// mirroredBytes is the most that a signal has outside its log: the largest ring, one left by earlier settings, and an oversize item.
 	mirroredBytes = (32 + 32 + 40) * kib
 )
@@ -246,7 +247,7 @@ func (o *oracle) excuseSplitBatches(last Stats) (excused bool) {
 // mayOvertake excuses a scout, and what passes deferred data, in a lane whose retryable errors began long enough before.
 func (o *oracle) mayOvertake(behind, ahead item) bool {
 	since, troubled := o.firstFailure[behind.lane]
-	return troubled && ahead.arrivedAt.Sub(since) >= patience && (ahead.scouted || behind.failures > 0)
+	return troubled && ahead.arrivedAt.Sub(since) >= itemPatience && (ahead.scouted || behind.failures > 0)
 }
 
 // excuseDeferrals covers data that a kill found on its way to a deferred lane: that is a spill, from one log to another.
