@@ -79,7 +79,7 @@ func (w *Window[B]) noteFailure(r *Request[B], out reply.Outcome, now time.Time)
 	switch verdict := out.Verdict; {
 	case verdict == reply.Unreachable:
 		w.endRound(now)
-	case w.down:
+	case w.down || r.rested && !verdict.Refusal():
 		w.streak = longStreak
 	case verdict == reply.TimedOut:
 		w.streak, w.concurrency.limit = longStreak, max(w.concurrency.limit/2, 1)

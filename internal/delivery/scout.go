@@ -40,9 +40,9 @@ func (w *Window[B]) mayOvertake(now time.Time) bool {
 	if !w.set.Order.Ordered() || w.last.Verdict.Refusal() && w.alike >= mostFailures || w.alike > 0 && !now.Before(w.overtakeAt) {
 		return true
 	}
-	// In a first round, the data at the front may have lost its place already.
+	// The data at the front may have lost its place already.
 	return slices.ContainsFunc(w.tried, func(r *Request[B]) bool {
-		return r.state == refused || w.round == 0 && (w.sources[r.Pieces[0].Source].overtaken || r.state == waiting && w.overdue(r, now))
+		return r.state == refused || w.sources[r.Pieces[0].Source].overtaken || w.round == 0 && r.state == waiting && w.overdue(r, now)
 	})
 }
 
@@ -123,7 +123,7 @@ func (w *Window[B]) walkOn(usable func(B) bool) *Request[B] {
 	var last *Piece[B]
 	for r, p := range w.pieces {
 		switch {
-		case p.walked == w.walk || r.state == sending || !usable(p.Batch):
+		case p.walked == w.walk || r.state == sending || r.state != unsent && (r.rested || r.search != nil && !r.Outcome.Verdict.Refusal()) || !usable(p.Batch):
 			continue
 		case last != nil && last.Batch != p.Batch:
 			return scoutOf(*last, 0)

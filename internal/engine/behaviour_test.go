@@ -323,13 +323,11 @@ func TestBackendLimitsRequests(t *testing.T) {
 	runCases(t, cases...)
 }
 
-const patienceInOrder = time.Minute
-
 func TestBackendNeverHasRoomForOneStream(t *testing.T) {
 	// An ordered lane waits once for each source before it lets the source's later data pass.
 	keepsUpOnceOvertaken := func(t trial) {
 		if t.order.Ordered() && (t.sources == 1 || t.queuedEnd > int64(t.good/10)) {
-			catchesUpWithin(patienceInOrder + promptly)(t)
+			catchesUpWithin(3 * patience)(t) // that wait, two backoffs, and the backlog
 		} else {
 			keepsUp(t)
 		}
