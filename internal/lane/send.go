@@ -192,13 +192,13 @@ func (l *Lane) dispatch() {
 }
 
 // unsealedFor returns the held batch to seal for a window that is hungry, and has no request of its own to send.
-// A failing lane also seals one that a backlog is ahead of: spilled, it is there for the scouts to sample.
+// A failing lane also seals one that a backlog is ahead of, if there is room: spilled, it is there for the scouts to sample.
 func (l *Lane) unsealedFor(r *delivery.Request[*Batch], hungry bool) *Batch {
 	b := l.nextHeld()
 	if !hungry || b == nil || b.stage >= sealed || r != nil && r.Pieces != nil {
 		return nil
 	}
-	if l.window.Failing() || r == nil && l.mayBegin(b) {
+	if l.window.Failing() && l.env.Room > int64(b.meta.RawSize) || r == nil && l.mayBegin(b) {
 		return b
 	}
 	return nil
