@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/delivery"
+	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
@@ -198,7 +199,7 @@ func (l *Lane) unsealedFor(r *delivery.Request[*Batch], hungry bool) *Batch {
 	if !hungry || b == nil || b.stage >= sealed || r != nil && r.Pieces != nil {
 		return nil
 	}
-	if l.window.Failing() && l.env.Room > int64(b.meta.RawSize) || r == nil && l.mayBegin(b) {
+	if l.window.Failing() && l.env.Room > 2*logstore.Overhead+int64(b.meta.RawSize) || r == nil && l.mayBegin(b) {
 		return b
 	}
 	return nil
