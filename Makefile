@@ -52,11 +52,11 @@ run: $(COLLECTOR)
 	@echo
 	$(COLLECTOR) --config examples/local.yaml
 
-# Most of the engine's trials against failing backends skip themselves under the race detector, and run without it.
+# The engine's longer tests skip themselves under the race detector, so that package also runs without it.
 test: $(COLLECTOR) $(CTL) check-examples test-backends-quick test-otel
 	$(if $(RACE),,@echo "No C compiler found: testing without the race detector.")
 	$(call each,$(TESTED),go test $(RACE) -vet=off ./...)
-	$(if $(RACE),$(BUILD_ENV) go test -vet=off ./internal/engine -run '^TestBackend|Source')
+	$(if $(RACE),$(BUILD_ENV) go test -vet=off ./internal/engine)
 
 SEEDS ?= 100000
 simulate:

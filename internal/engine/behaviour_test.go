@@ -114,14 +114,13 @@ type trial struct {
 	queuedAtLoadEnd, queuedEnd int64
 }
 
-// racedTrials also run under the race detector. Between them they have dead letters, deferral, kills and tenants.
-var racedTrials = regexp.MustCompile(`RefusesOneSource/400/metrics,per_source,plain|NeverHasRoom.*/503_for_a_source/logs,oldest|` +
-	`NeverAnswers.*/logs,oldest|EachSourceStaysInOrder/seed_[14]$`)
+// racedTrials also run under the race detector. Between them they have deferral, halving and kills.
+var racedTrials = regexp.MustCompile(`NeverHasRoom.*/503_for_a_source/logs,oldest|EachSourceStaysInOrder/seed_[14]$`)
 
 // runEngine puts the engine through a case. It then heals the backend, and checks that nothing was dropped.
 func runEngine(t *testing.T, l load, order Order, b backendCase, seed uint64, options ...func(*rig)) (result trial) {
-	if raceDetector && !racedTrials.MatchString(t.Name()) {
-		t.Skip("too slow with the race detector: make test runs it without")
+	if !racedTrials.MatchString(t.Name()) {
+		skipUnderRace(t)
 	}
 	result = trial{T: t, load: l, order: order}
 	var s *site

@@ -72,6 +72,7 @@ func TestACompressedRequestIsSentAtOnce(t *testing.T) {
 
 // Each case offers 1,000 requests a second.
 func TestCompressedRequestsAreMergedOnlyToKeepUp(t *testing.T) {
+	skipUnderRace(t)
 	t.Parallel()
 	throttled := func() behaviour {
 		var next time.Time

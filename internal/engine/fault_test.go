@@ -303,6 +303,7 @@ func TestFullVolume(t *testing.T) {
 
 // The volume is far smaller than max_disk_size, and than the folder, cursor and segment that each lane needs.
 func TestOverwriteOnAFullVolumeWithManyFailingTenants(t *testing.T) {
+	skipUnderRace(t)
 	t.Parallel()
 	const tenants, requests = 1000, 4000
 	run(t, func(r *rig) {

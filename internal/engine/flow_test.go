@@ -116,6 +116,7 @@ func TestFailingLaneCompressesHarder(t *testing.T) {
 }
 
 func TestDayLongOutageLosesNothing(t *testing.T) {
+	skipUnderRace(t)
 	t.Parallel()
 	run(t, func(r *rig) {
 		for range 24 {
@@ -241,6 +242,7 @@ func TestLoweredBatchLimitsApplyToWhatIsStored(t *testing.T) {
 
 // The backend stores a request before it answers, so one that shutdown cuts short arrives twice.
 func TestRestartsWithChangedSettingsRepeatNothing(t *testing.T) {
+	skipUnderRace(t)
 	t.Parallel()
 	for name, backend := range map[string]func() behaviour{
 		"a backend that keeps up":               func() behaviour { return late(time.Millisecond) },

@@ -112,6 +112,7 @@ func TestRefusalOfEverythingGivesNothingUp(t *testing.T) {
 }
 
 func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
+	skipUnderRace(t)
 	t.Parallel()
 	eachOrder(t, func(r *rig) {
 		r.fill(logsLane, 8*mib)

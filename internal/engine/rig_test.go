@@ -40,6 +40,13 @@ const (
 	laneLimit = 4096 // of each signal, as the docs state
 )
 
+func skipUnderRace(t *testing.T) {
+	t.Helper()
+	if raceDetector {
+		t.Skip("too slow with the race detector: make test runs it without")
+	}
+}
+
 // rig is an engine on a fake clock and a fake disk, with a ledger of every item.
 type rig struct {
 	*testing.T

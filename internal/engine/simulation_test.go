@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 200, "how many simulations to run")
+	seeds     = flag.Int("seeds", map[bool]int{false: 200, true: 60}[raceDetector], "how many simulations to run")
 	firstSeed = flag.Int("first-seed", 0, "the seed of the first simulation")
 )
 

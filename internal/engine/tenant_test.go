@@ -195,6 +195,7 @@ func TestSegmentsInAnotherTenantsFolderKeepTheirTenant(t *testing.T) {
 }
 
 func TestLanesAreBoundedAndExpire(t *testing.T) {
+	skipUnderRace(t)
 	t.Parallel()
 	run(t, func(r *rig) {
 		r.answer(refuse(reply.Unreachable))
