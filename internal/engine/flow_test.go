@@ -363,7 +363,7 @@ func TestShutdownSavesDeliveriesBesideRequestsThatNeverEnd(t *testing.T) {
 		r.restart()
 		r.requireAllArrive()
 		assert.Zero(r, r.duplicates())
-	}, withBackendDown)
+	}, withBackendDown, func(r *rig) { r.set.Shards = 1 }) // so that the first request has the first items
 }
 
 func TestMemoryTouchesNoFileAndReportsItsLoss(t *testing.T) {
