@@ -61,7 +61,7 @@ func (h *holds[B]) blocks(p Piece[B]) bool {
 // what is refused, nor for a retryable error of a source that has been overtaken already.
 func (w *Window[B]) keepsItsPlace(r *Request[B]) bool {
 	retrying := r.search != nil && r.state != sending && !r.Outcome.Verdict.Refusal()
-	return r.state != refused && !(retrying && w.sources[r.Pieces[0].Source].overtaken)
+	return r.state != refused && (!retrying || !w.sources[r.Pieces[0].Source].overtaken)
 }
 
 // choose returns the oldest request that may be sent again, or else one of fresh data.

@@ -77,11 +77,12 @@ func (b *blame) earn(size int, waited time.Duration) {
 }
 
 func (b *blame) note(id uint64, s source) {
-	if s == (source{}) {
+	switch {
+	case s == source{}:
 		delete(b.sources, id)
-	} else if b.sources == nil || len(b.sources) >= mostSources {
+	case b.sources == nil || len(b.sources) >= mostSources:
 		b.sources = map[uint64]source{id: s}
-	} else {
+	default:
 		b.sources[id] = s
 	}
 }

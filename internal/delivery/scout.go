@@ -65,7 +65,7 @@ func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
 		switch r := w.walkOn(supply.Usable); {
 		case r != nil:
 			return r
-		case supply.More && !refusal && !w.set.Order.Ordered() && w.round%2 == 1:
+		case supply.More && !refusal && !w.set.Order.Ordered() && w.set.Divisible && w.round%2 == 1:
 			return &Request[B]{Needs: Newest}
 		case supply.More:
 			return &Request[B]{Needs: Sample}
@@ -75,12 +75,15 @@ func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
 	return nil
 }
 
-func scoutOf[B comparable](p Piece[B], item int) *Request[B] {
+// scoutOf returns a scout of one item of a piece, or of all that cannot be cut.
+func (w *Window[B]) scoutOf(p Piece[B], item int) *Request[B] {
 	if p.closed() {
 		return &Request[B]{Pieces: []Piece[B]{p}, Needs: Parts}
 	}
-	item = p.Lo + item%p.Len()
-	return &Request[B]{Pieces: []Piece[B]{p.slice(item, item+1)}, Scout: true}
+	if item = p.Lo + item%p.Len(); w.set.Divisible {
+		p = p.slice(item, item+1)
+	}
+	return &Request[B]{Pieces: []Piece[B]{p}, Scout: true}
 }
 
 // safeScout takes turns among the sources' oldest pieces. Those of sources that have been failing come last.
@@ -98,7 +101,7 @@ func (w *Window[B]) safeScout(anyItem bool, usable func(B) bool) *Request[B] {
 		switch {
 		case r.state == sending || !usable(p.Batch) || held.sources[p.Source]:
 		case p.closed():
-			return scoutOf(*p, 0)
+			return w.scoutOf(*p, 0)
 		case r.state < refused && w.sources[p.Source].strikes == 0:
 			hopeful = append(hopeful, *p)
 		default:
@@ -108,14 +111,14 @@ func (w *Window[B]) safeScout(anyItem bool, usable func(B) bool) *Request[B] {
 			held.add(*p)
 		}
 	}
-	all, item := append(hopeful, others...), 0
+	all, item := slices.Concat(hopeful, others), 0
 	if w.scouts >= len(all) {
 		return nil
 	}
 	if anyItem {
 		item = w.safeTurn / len(all) // the first item may be the bad one
 	}
-	return scoutOf(all[w.safeTurn%len(all)], item)
+	return w.scoutOf(all[w.safeTurn%len(all)], item)
 }
 
 // walkOn returns a scout of the next part that the walk tries: in an unordered lane, the last of each batch.
@@ -126,9 +129,9 @@ func (w *Window[B]) walkOn(usable func(B) bool) *Request[B] {
 		case p.walked == w.walk || r.state == sending || r.state != unsent && (r.rested || r.search != nil && !r.Outcome.Verdict.Refusal()) || !usable(p.Batch):
 			continue
 		case last != nil && last.Batch != p.Batch:
-			return scoutOf(*last, 0)
+			return w.scoutOf(*last, 0)
 		case p.closed() || w.set.Order.Ordered() && w.follows(p):
-			return scoutOf(*p, 0)
+			return w.scoutOf(*p, 0)
 		case last != nil:
 			last.walked = w.walk
 		}
@@ -137,7 +140,7 @@ func (w *Window[B]) walkOn(usable func(B) bool) *Request[B] {
 		}
 	}
 	if last != nil {
-		return scoutOf(*last, 0)
+		return w.scoutOf(*last, 0)
 	}
 	return nil
 }

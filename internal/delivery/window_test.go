@@ -148,7 +148,8 @@ func TestRequestsThatAFailureLeadsTo(t *testing.T) {
 		"a passing outage": {refusesIf(reply.Unavailable, firstFew(4)), "0-15! 0-15! 0! 0-15! 0 1-15", nil},
 		"one bad item": {
 			refusesIf(reply.Invalid, holding(5)),
-			"0-15! 0-15! 0-7! 0-3 4-7! 4-5! 4 5! 5! 5! 5! 5! 5! 6-7 8-11 12-15", []int{5},
+			"0-15! 0-15! 0-7! 0-3 4-7! 4-5! 4 5! 5! 5! 5! 5! 5! 6-7 8-11 12-15",
+			[]int{5},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -253,4 +254,15 @@ func TestDropLeavesWhatIsBeingSent(t *testing.T) {
 	b.Finish(r, reply.Outcome{Verdict: reply.Failed}, time.Millisecond, b.now)
 	assert.Equal(t, []otlpwire.Range{{Lo: 0, Hi: 4}}, b.Drop(0))
 	assert.Nil(t, b.begin())
+}
+
+func TestWhatCannotBeCutTravelsWholeEvenAsAScout(t *testing.T) {
+	for _, verdict := range []reply.Verdict{reply.Unavailable, reply.TooLarge, reply.Invalid} {
+		b := newBench(t, OldestFirst, func(set *Settings) { set.Divisible = false })
+		b.add(10, 1)
+		b.add(10, 1)
+		b.run(10*time.Minute, func([]int) reply.Verdict { return verdict })
+		b.run(time.Minute, takes)
+		assert.ElementsMatch(t, []string{"0-9!", "10-19!", "0-9", "10-19"}, slices.Compact(slices.Sorted(slices.Values(b.trace))), verdict)
+	}
 }

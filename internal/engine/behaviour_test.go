@@ -204,7 +204,8 @@ func runCases(t *testing.T, cases ...backendCase) {
 
 				assert.Zero(t, got.turnedAway, "good items whose client got an error")
 				assert.GreaterOrEqual(t, got.arrived, got.stock.arrived, "good items, against the stock exporter's")
-				if !b.outage && got.paced() && !(b.holdsOrder && got.order.Ordered() && l.sources == 1) {
+				held := b.holdsOrder && got.order.Ordered() && l.sources == 1
+				if !b.outage && got.paced() && !held {
 					assert.GreaterOrEqual(t, got.prompt, got.stock.prompt*9/10, "prompt items, against the stock exporter's")
 				}
 				for _, check := range b.musts {
