@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -167,9 +166,6 @@ func (e *loop) lanes(yield func(*handle) bool) {
 // wakeAt returns when the next pass is due, if no event comes first.
 func (e *loop) wakeAt() time.Time {
 	at := e.tickAt
-	if e.budget.Logs == 0 && !slices.ContainsFunc(e.queues, func(q *queue) bool { return !q.ring.Empty() }) {
-		at = at.Add(tickInterval) // nothing is at stake, so let the next record's wake-up serve the tick too
-	}
 	consider := func(t time.Time, matters bool) {
 		if matters && t.After(e.now) {
 			at = lane.Earlier(at, t)
@@ -190,7 +186,7 @@ func (e *loop) wakeAt() time.Time {
 	}
 	for _, q := range e.queues {
 		consider(q.pollAt, true)
-		consider(q.mirrors.syncAt, q.mirrors.unsynced && !q.ring.Empty())
+		consider(q.mirrors.syncAt, q.mirrors.unsynced)
 		consider(e.checkpointer.nextAt, q.ring.Changes() != q.mirrors.checkpointed && e.set.durable())
 	}
 	consider(e.replayAt, len(e.scheduler.lines[replayTurn]) > 0)

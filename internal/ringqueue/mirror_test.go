@@ -224,7 +224,7 @@ func TestLightTrafficStaysOnTheFirstPages(t *testing.T) {
 		assert.Less(t, records[0].offset, uint64(rewindFrom))
 		if id < 99 {
 			g.Release(records...)
-			require.True(t, g.Empty())
+			require.Zero(t, g.Fill())
 		}
 	}
 	// With no checkpoint, what was released in the last lap comes back too.

@@ -63,11 +63,6 @@ func (r *Ring) Fill() float64 {
 	return float64(used) / float64(max(len(r.shards)*r.set.ShardSize, 1))
 }
 
-// Empty reports whether every claim has been released.
-func (r *Ring) Empty() bool {
-	return !slices.ContainsFunc(r.owned, func(s *shard) bool { return s.used() > 0 })
-}
-
 // Changes returns a number that grows whenever something is released, and a Checkpoint is due.
 func (r *Ring) Changes() uint64 {
 	n := r.retiredReleases
