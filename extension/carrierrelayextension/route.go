@@ -1,7 +1,9 @@
 package carrierrelayextension
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 
 	"go.opentelemetry.io/collector/consumer/consumererror"
@@ -24,6 +26,8 @@ const (
 	decodedFactor = 6
 	// reportedFormat is what the stock receiver reports, for JSON too.
 	reportedFormat = "protobuf"
+	// harmlessNesting is how many lists within lists pdata can decode in a small stack.
+	harmlessNesting = 1000
 )
 
 // route takes the requests of one signal from one protocol to the queue, and counts them as a receiver does.
@@ -72,22 +76,28 @@ func (r *route) accept(c *claim, b body) error {
 	if err := c.take(int64(decodedFactor * len(b.raw))); err != nil {
 		return err
 	}
+	queue := func(request otlpwire.Request) error {
+		if err := checkDepth(b, request); err != nil {
+			return err
+		}
+		return r.queue(c.ctx, request)
+	}
 	switch r.signal {
 	case otlpwire.Traces:
 		return decode(ptraceotlp.NewExportRequest(), b, func(request ptraceotlp.ExportRequest) error {
-			return r.queue(c.ctx, otlpwire.EncodeTraces(request.Traces()))
+			return queue(otlpwire.EncodeTraces(request.Traces()))
 		})
 	case otlpwire.Metrics:
 		return decode(pmetricotlp.NewExportRequest(), b, func(request pmetricotlp.ExportRequest) error {
-			return r.queue(c.ctx, otlpwire.EncodeMetrics(request.Metrics()))
+			return queue(otlpwire.EncodeMetrics(request.Metrics()))
 		})
 	case otlpwire.Logs:
 		return decode(plogotlp.NewExportRequest(), b, func(request plogotlp.ExportRequest) error {
-			return r.queue(c.ctx, otlpwire.EncodeLogs(request.Logs()))
+			return queue(otlpwire.EncodeLogs(request.Logs()))
 		})
 	default:
 		return decode(pprofileotlp.NewExportRequest(), b, func(request pprofileotlp.ExportRequest) error {
-			return r.queueProfiles(c.ctx, request)
+			return r.queueProfiles(c.ctx, b, request)
 		})
 	}
 }
@@ -100,12 +110,41 @@ type exportRequest interface {
 func decode[R exportRequest](request R, b body, then func(R) error) error {
 	unmarshal := request.UnmarshalProto
 	if b.json {
+		if err := boundNesting(b.raw); err != nil {
+			return invalidError{err}
+		}
 		unmarshal = request.UnmarshalJSON
 	}
 	if err := unmarshal(b.raw); err != nil {
 		return invalidError{err}
 	}
 	return then(request)
+}
+
+// boundNesting spares pdata the JSON that would make its stack many times larger than the request.
+// Each level of nesting needs a key named values, perhaps with escapes, so most requests need no scan.
+// The standard library's scan stops at a depth of 10,000, and refuses the invalid forms that pdata also descends into.
+func boundNesting(text []byte) error {
+	if bytes.Count(text, []byte("values"))+bytes.Count(text, []byte(`\u`)) <= harmlessNesting || json.Valid(text) {
+		return nil
+	}
+	return json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage)) // like pdata, it ignores what follows the first value
+}
+
+// checkDepth refuses JSON that is nested too deeply for protobuf. pdata limits only protobuf, so
+// the request would be acknowledged here, and refused by the backend along with the rest of its batch.
+func checkDepth(b body, encoded otlpwire.Request) (err error) {
+	switch {
+	case !b.json:
+	case encoded.Signal == otlpwire.Profiles:
+		err = pprofileotlp.NewExportRequest().UnmarshalProto(encoded.Bytes)
+	default:
+		_, err = otlpwire.Check(encoded.Signal, encoded.Bytes)
+	}
+	if err == nil || errors.Is(err, otlpwire.ErrIrregular) {
+		return nil
+	}
+	return invalidError{err}
 }
 
 func (r *route) queue(ctx context.Context, request otlpwire.Request) (err error) {
@@ -129,13 +168,17 @@ func (r *route) queue(ctx context.Context, request otlpwire.Request) (err error)
 	return err
 }
 
-func (r *route) queueProfiles(ctx context.Context, request pprofileotlp.ExportRequest) error {
+func (r *route) queueProfiles(ctx context.Context, b body, request pprofileotlp.ExportRequest) error {
 	profiles := request.Profiles()
 	if profiles.SampleCount() == 0 {
 		return nil
 	}
+	encoded := otlpwire.EncodeProfiles(profiles)
+	if err := checkDepth(b, encoded); err != nil {
+		return err
+	}
 	ctx = r.profilesReport.StartProfilesOp(ctx)
-	err := r.put(ctx, otlpwire.EncodeProfiles(profiles))
+	err := r.put(ctx, encoded)
 	r.profilesReport.EndProfilesOpBySampleType(ctx, reportedFormat, xreceiverhelper.ProfileSampleCountsByType(profiles), err)
 	return err
 }
