@@ -55,6 +55,8 @@ func (r *relay) serveGRPC(ctx context.Context, cfg *configgrpc.ServerConfig) err
 	server, err := cfg.ToServer(ctx, r.host.GetExtensions(), r.set.TelemetrySettings,
 		configgrpc.WithGrpcServerOption(grpc.StaticStreamWindowSize(streamWindow)),
 		configgrpc.WithGrpcServerOption(grpc.StaticConnWindowSize(connectionWindow)),
+		// gRPC does not stop until every handshake has ended, and by default gives a silent client two minutes.
+		configgrpc.WithGrpcServerOption(grpc.ConnectionTimeout(stopGrace)),
 		// A worker's stack has already grown. A request that finds none free gets a goroutine of its own.
 		configgrpc.WithGrpcServerOption(grpc.NumStreamWorkers(uint32(8*runtime.GOMAXPROCS(0)))))
 	if err != nil {

@@ -312,3 +312,18 @@ func TestStopSeesRequestsThroughButNotAStalledClient(t *testing.T) {
 	stopping.Wait()
 	r.awaitHolders(0)
 }
+
+func TestStopDoesNotWaitLongForASilentConnection(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "", nil, func(context.Context, otlpwire.Request) error { return nil })
+	conn, err := net.Dial("tcp", r.grpcAddress)
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = conn.Read(make([]byte, 1)) // the server has begun its handshake
+	require.NoError(t, err)
+
+	defer time.AfterFunc(4*stopGrace, func() { _ = conn.Close() }).Stop()
+	began := time.Now()
+	require.NoError(t, r.NotReady())
+	assert.Less(t, time.Since(began), 3*stopGrace)
+}
