@@ -58,10 +58,14 @@ func (c *claim) readAll(from io.Reader, size, limit int) (data []byte, err error
 			return nil, refusal
 		}
 		for data = append(buf[:0], data...); err == nil && len(data) < len(buf); {
+			// A read from gRPC returns only once it is full, so a longer one would hide a stall.
+			milestone := len(data) - len(data)%firstStep + firstStep
 			var n int
-			n, err = from.Read(buf[len(data):])
+			n, err = from.Read(buf[len(data):min(milestone, len(buf))])
 			if data = buf[:len(data)+n]; len(data) > limit {
 				return nil, tooLarge(limit)
+			} else if len(data) == milestone {
+				c.progress()
 			}
 		}
 	}

@@ -10,17 +10,23 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/collector/consumer/consumererror"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/otelcarrier/carrier/internal/intake"
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
 const (
-	// entryBytes bounds the first buffers of all requests.
+	// entryBytes bounds the first buffers of all requests. What they leave free may serve for inflating.
 	entryBytes = 16 << 20
 	// maxWaiting bounds the requests that have no memory yet. Each has up to streamWindow in its transport.
 	maxWaiting = 2048
 	// patience is how long a request may keep memory without progress while others wait for it.
 	// It is the default block_timeout. A client gets that long for each firstStep that it is to send.
 	patience = 3 * time.Second
+	// shortPatience replaces it for a request that has arrived whole, while the queue is refusing requests.
+	shortPatience = 100 * time.Millisecond
 
 	minBuffer, maxPooledBuffer = 4 << 10, 16 << 20
 )
@@ -41,20 +47,36 @@ var (
 //     which lets one request at a time finish. So requests never wait for each other in a circle.
 //  3. While any request waits, those that have made no progress for a while are refused. So neither
 //     a stalled client nor a tenant whose queue is full keeps the others out.
+//  4. Once the queue has refused a request, that while is short until the line has cleared. Otherwise
+//     each request of a full tenant would wait its whole time in turn, ahead of the other tenants.
 type memory struct {
 	entry, growth, overdraft *semaphore.Weighted
 	waiting                  atomic.Int32
 	// pools has the free buffers, by the logarithm of their size.
 	pools [bits.UintSize]sync.Pool
 
-	mu      sync.Mutex
-	holders list.List   // of *claim; one that waits is not listed
-	evictor *time.Timer // set while a call of evict is due
+	mu       sync.Mutex
+	holders  list.List   // of *claim; one that waits is not listed
+	evictor  *time.Timer // set while a call of evict is due
+	refusing bool        // the queue has refused a request since evictor was set
 }
 
 func newMemory() *memory {
 	return &memory{
 		entry: semaphore.NewWeighted(entryBytes), growth: semaphore.NewWeighted(growthBytes), overdraft: semaphore.NewWeighted(1),
+	}
+}
+
+// watch returns a put that notes the queue's refusals.
+func (m *memory) watch(put intake.Put) intake.Put {
+	return func(ctx context.Context, request otlpwire.Request) error {
+		err := put(ctx, request)
+		if err != nil && !consumererror.IsPermanent(err) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.refusing = m.evictor != nil
+		}
+		return err
 	}
 }
 
@@ -70,7 +92,7 @@ type claim struct {
 
 	// Guarded by memory.mu.
 	listed    *list.Element
-	dueAt     time.Time // its next progress
+	movedAt   time.Time // when it last made progress
 	interrupt func()    // set while the client is sending, and ends a read from it
 }
 
@@ -112,6 +134,9 @@ func (c *claim) take(size int64) (err error) {
 	case c.overdrawn:
 	case m.growth.TryAcquire(size):
 		c.growth += size
+	case c.interrupt == nil && m.entry.TryAcquire(size):
+		// A few slow clients can hold all of growth and the overdraft. This request no longer depends on its client.
+		c.entry += size
 	default:
 		// Memory may have come free during the wait. Then the next in line need not wait for this request to end.
 		if err = c.acquire(m.overdraft, 1); err == nil && m.growth.TryAcquire(size) {
@@ -126,11 +151,7 @@ func (c *claim) take(size int64) (err error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	steps := int64(1)
-	if c.interrupt != nil {
-		steps = max(size/firstStep, 1)
-	}
-	if c.dueAt = time.Now().Add(time.Duration(steps) * patience); c.listed == nil {
+	if c.movedAt = time.Now(); c.listed == nil {
 		c.listed = m.holders.PushBack(c)
 	}
 	return nil
@@ -162,12 +183,15 @@ func (m *memory) evict() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.waiting.Load() == 0 {
-		m.evictor = nil
+		m.evictor, m.refusing = nil, false
 		return
 	}
 	for now, next := time.Now(), m.holders.Front(); next != nil; {
-		c := next.Value.(*claim)
-		if next = next.Next(); now.Before(c.dueAt) {
+		c, allowed := next.Value.(*claim), patience
+		if m.refusing && c.interrupt == nil {
+			allowed = shortPatience
+		}
+		if next = next.Next(); now.Sub(c.movedAt) < allowed {
 			continue
 		}
 		c.unlist()
@@ -176,7 +200,7 @@ func (m *memory) evict() {
 			c.interrupt()
 		}
 	}
-	m.evictor.Reset(patience / 10)
+	m.evictor.Reset(shortPatience / 4)
 }
 
 func (c *claim) unlist() {
@@ -190,8 +214,14 @@ func (c *claim) setInterrupt(interrupt func()) {
 	c.memory.mu.Lock()
 	defer c.memory.mu.Unlock()
 	if c.interrupt = interrupt; interrupt == nil {
-		c.dueAt = time.Now().Add(patience) // the client's time is over
+		c.movedAt = time.Now() // the client's time is over
 	}
+}
+
+func (c *claim) progress() {
+	c.memory.mu.Lock()
+	defer c.memory.mu.Unlock()
+	c.movedAt = time.Now()
 }
 
 func (c *claim) release() {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
 const mib = 1 << 20
@@ -121,4 +123,78 @@ func TestAnnouncingASizeHoldsLittle(t *testing.T) {
 	_, err := c.readAll(io.LimitReader(rand.NewChaCha8([32]byte{}), 100), 20*mib, 20*mib)
 	require.NoError(t, err)
 	assert.EqualValues(t, firstStep, c.entry+c.growth)
+}
+
+// upload receives a request of 4 MiB in the background. Its client sends the first part, and then nothing.
+func upload(ctx context.Context, m *memory, part io.Reader) {
+	silence, end := io.Pipe()
+	context.AfterFunc(ctx, func() { _ = end.Close() })
+	go func() {
+		c := m.newClaim(ctx)
+		defer c.release()
+		_, _ = c.receive(io.MultiReader(part, silence), 4*mib-1, 4*mib, func() { _ = silence.Close() })
+	}()
+	synctest.Wait()
+}
+
+// timeToServe returns how long a small compressed request waits for its two buffers.
+func timeToServe(t *testing.T, m *memory, inflated int64) time.Duration {
+	t.Helper()
+	began, c := time.Now(), m.newClaim(t.Context())
+	defer c.release()
+	require.NoError(t, errors.Join(c.take(minBuffer), c.take(inflated)))
+	return time.Since(began)
+}
+
+func TestClientsThatStallMidwayGiveWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMemory()
+		require.True(t, m.growth.TryAcquire(growthBytes-4*mib))
+		for range 2 { // the rest of growth, and the overdraft
+			upload(t.Context(), m, io.LimitReader(rand.NewChaCha8([32]byte{}), mib))
+		}
+		assert.Less(t, timeToServe(t, m, entryBytes), patience+time.Second)
+	})
+}
+
+func TestSlowUploadsDoNotHoldUpInflating(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMemory()
+		require.True(t, m.growth.TryAcquire(growthBytes-4*mib))
+		for range 2 {
+			upload(t.Context(), m, io.LimitReader(rand.NewChaCha8([32]byte{}), mib))
+		}
+		assert.Zero(t, timeToServe(t, m, mib))
+	})
+}
+
+func TestATenantWithAFullQueueDoesNotHoldUpTheLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMemory()
+		put := m.watch(func(ctx context.Context, _ otlpwire.Request) error {
+			blockTimeout, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			<-blockTimeout.Done()
+			return blockTimeout.Err()
+		})
+		var blocked sync.WaitGroup
+		for range 1000 {
+			blocked.Go(func() {
+				c := m.newClaim(t.Context())
+				defer c.release()
+				assert.NoError(t, c.take(firstStep))
+				assert.Error(t, put(c.ctx, otlpwire.Request{}))
+			})
+		}
+		synctest.Wait()
+		assert.Less(t, timeToServe(t, m, minBuffer), 3*patience)
+		blocked.Wait()
+
+		// Once the line has cleared, requests get their full time again.
+		time.Sleep(patience)
+		claims := exhaust(t, m)
+		time.AfterFunc(patience/2, claims[0].release)
+		timeToServe(t, m, 0)
+		assert.NoError(t, claims[1].ctx.Err())
+	})
 }

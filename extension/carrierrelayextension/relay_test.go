@@ -3,12 +3,14 @@ package carrierrelayextension
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -204,6 +206,22 @@ func TestTheQueueGetsTheClientsBytes(t *testing.T) {
 	})
 	assert.NoError(t, r.sendGRPC())
 	assert.NoError(t, r.sendHTTP())
+}
+
+func TestARequestOfManyStepsArrivesWhole(t *testing.T) {
+	large := testdata.GenerateLogs(1)
+	large.ResourceLogs().At(0).ScopeLogs().At(0).LogRecords().At(0).Body().SetStr(strings.Repeat("0123456", firstStep))
+	encoded := otlpwire.EncodeLogs(large).Bytes
+	r := newRig(t, "", nil, func(_ context.Context, request otlpwire.Request) error {
+		assert.Equal(t, sha256.Sum256(encoded), sha256.Sum256(request.Bytes))
+		return nil
+	})
+	_, err := r.grpc.Export(t.Context(), plogotlp.NewExportRequestFromLogs(large))
+	assert.NoError(t, err)
+	response, err := r.http.Post("http://"+r.httpAddress+"/v1/logs", protobufType, bytes.NewReader(encoded))
+	require.NoError(t, err)
+	defer response.Body.Close()
+	assert.Equal(t, http.StatusOK, response.StatusCode)
 }
 
 // measurer is a middleware that notes the size of each request.

@@ -56,7 +56,7 @@ func (r *relay) routes(transport string) ([]*route, error) {
 	var routes []*route
 	for _, signal := range otlpwire.Signals {
 		if put := r.puts[signal]; put != nil {
-			routes = append(routes, &route{signal, put, report, profilesReport})
+			routes = append(routes, &route{signal, r.memory.watch(put), report, profilesReport})
 		}
 	}
 	return routes, nil
