@@ -64,11 +64,17 @@ func openMirror(fsys vfs.FS, dir string, name mirrorName, mode vfs.Mode) (*mirro
 
 // preallocate writes the whole file, so that later writes need no free space and
 // later syncs no change of metadata.
+//
+// Linux caches a large write as one unit, and counts all of it as written once any byte changes.
+// So the part that light traffic rewrites is written a block at a time.
 func (m *mirror) preallocate() error {
 	chunk := make([]byte, 256<<10)
 	copy(chunk, format.Preamble(format.Version))
-	for offset, length := int64(0), mirrorLength(m.capacity); offset < length; offset += int64(len(chunk)) {
-		if _, err := m.file.WriteAt(chunk[:min(int64(len(chunk)), length-offset)], offset); err != nil {
+	for offset, size, length := int64(0), int64(vfs.BlockSize), mirrorLength(m.capacity); offset < length; offset += size {
+		if offset >= dataOffset(m.capacity)+4*rewindFrom {
+			size = int64(len(chunk))
+		}
+		if _, err := m.file.WriteAt(chunk[:min(size, length-offset)], offset); err != nil {
 			return err
 		}
 		clear(chunk[:format.PreambleSize])
