@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,7 +64,7 @@ func run(ctx context.Context, args []string, con *console) int {
 		kong.Vars{"version": version, "directory": defaultConfig().Queue.Directory},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.TypeMapper(reflect.TypeFor[time.Duration](), wordMapper(parseDuration)),
-		kong.TypeMapper(reflect.TypeFor[otlpwire.Signal](), wordMapper(parseSignal)),
+		kong.TypeMapper(reflect.TypeFor[[]otlpwire.Signal](), wordMapper(appendSignals)),
 	)
 	command, err := parser.Parse(args)
 	if err != nil {
@@ -98,20 +99,20 @@ func exitCode(err error) int {
 	}
 }
 
-// wordMapper decodes a flag's value, in any letter case.
-func wordMapper[T time.Duration | otlpwire.Signal](parse func(string) (T, error)) kong.MapperFunc {
+// wordMapper decodes a flag's value, in any letter case. The parser gets the value so far, since a flag may be repeated.
+func wordMapper[T any](parse func(T, string) (T, error)) kong.MapperFunc {
 	return func(ctx *kong.DecodeContext, target reflect.Value) error {
 		var word string
 		if err := ctx.Scan.PopValueInto("value", &word); err != nil {
 			return err
 		}
-		value, err := parse(strings.ToLower(strings.TrimSpace(word)))
+		value, err := parse(target.Interface().(T), strings.ToLower(strings.TrimSpace(word)))
 		target.Set(reflect.ValueOf(value))
 		return err
 	}
 }
 
-func parseDuration(word string) (time.Duration, error) {
+func parseDuration(_ time.Duration, word string) (time.Duration, error) {
 	d, err := str2duration.ParseDuration(word)
 	if err != nil || d < 0 {
 		return 0, errors.New("use a number and one of the units s, m (minutes), h, d and w, such as 90m or 7d")
@@ -119,11 +120,14 @@ func parseDuration(word string) (time.Duration, error) {
 	return d, nil
 }
 
-func parseSignal(word string) (otlpwire.Signal, error) {
-	for _, signal := range otlpwire.Signals {
-		if word == signal.String() {
-			return signal, nil
+// appendSignals refuses an empty list, which would choose every signal.
+func appendSignals(signals []otlpwire.Signal, list string) ([]otlpwire.Signal, error) {
+	for word := range strings.SplitSeq(list, ",") {
+		i := slices.IndexFunc(otlpwire.Signals[:], func(s otlpwire.Signal) bool { return s.String() == strings.TrimSpace(word) })
+		if i < 0 {
+			return nil, errors.New("use traces, metrics, logs or profiles")
 		}
+		signals = append(signals, otlpwire.Signals[i])
 	}
-	return 0, errors.New("use traces, metrics, logs or profiles")
+	return signals, nil
 }

@@ -60,6 +60,17 @@ func TestPurge(t *testing.T) {
 	}
 }
 
+// A script's variable may be unset.
+func TestEmptyFlagDoesNotWidenAPurge(t *testing.T) {
+	q := mixedQueue(t)
+	before := q.snapshot()
+	for _, flag := range []string{"--signal", "--older-than"} {
+		expect(t, exitFailed, "purge", q.dir, "--yes", "--tenant", "a", flag, "")
+	}
+	expect(t, exitFailed, "purge", "", "--yes", "--all")
+	assert.Equal(t, before, q.snapshot())
+}
+
 func TestPurgeAsksFirst(t *testing.T) {
 	q := mixedQueue(t)
 	before := q.snapshot()
