@@ -21,6 +21,8 @@ import (
 
 	"github.com/otelcarrier/carrier/exporter/carrierexporter"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
+	"github.com/otelcarrier/carrier/internal/queuedir"
+	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
 // serve runs an exporter of logs in the queue's directory. Its backoff is too long for a test to wait out.
@@ -76,6 +78,9 @@ func TestRunningExporterTakesOverAFolder(t *testing.T) {
 
 	assert.Contains(t, expect(t, exitFailed, "drain", old.dir).err, "Give --exporter ID")
 	assert.Contains(t, expect(t, exitFailed, "drain", old.folder, "--exporter", "carrier/new").err, "no pipeline sends traces")
+	lock := must(queuedir.Lock(vfs.OS{}, old.folder))
+	expect(t, exitLocked, "drain", old.folder, "--exporter", "carrier/new", "--signal", "logs")
+	require.NoError(t, lock.Close())
 	assert.Contains(t, succeed(t, "drain", old.folder, "--exporter", "carrier/new", "--signal", "logs").out, "110 delivered")
 	assert.Equal(t, append(span(0, 100), span(110, 120)...), s.byTenant["a"])
 	assert.Equal(t, span(100, 110), old.dumped())

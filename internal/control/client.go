@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
 // Status returns the lanes of the exporter that runs in a folder.
@@ -51,6 +52,8 @@ func ask(ctx context.Context, folder string, req request, report func(engine.Pro
 		return last, nil
 	case last.Error == context.Canceled.Error() && ctx.Err() != nil:
 		return last, ctx.Err()
+	case last.Locked:
+		return last, fmt.Errorf("the folder to send is %w", vfs.ErrLocked)
 	}
 	return last, errors.New(last.Error)
 }

@@ -22,6 +22,7 @@ type response struct {
 	Progress engine.Progress
 	Last     bool
 	Error    string
+	Locked   bool // the error is vfs.ErrLocked
 }
 
 const (

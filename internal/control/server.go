@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/otelcarrier/carrier/internal/engine"
+	"github.com/otelcarrier/carrier/internal/vfs"
 )
 
 // A client costs at most a goroutine, a descriptor and these.
@@ -112,7 +113,7 @@ func (s *Server) answer(conn net.Conn) {
 		cancel()
 	}()
 	progress, err := s.engine.Do(ctx, *req.Task, func(p engine.Progress) { send(response{Progress: p}) })
-	last := response{Last: true, Progress: progress}
+	last := response{Last: true, Progress: progress, Locked: errors.Is(err, vfs.ErrLocked)}
 	if err != nil && s.tasks.Err() != nil {
 		last.Error = engine.ErrClosed.Error()
 	} else if err != nil {
