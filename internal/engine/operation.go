@@ -11,12 +11,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/otelcarrier/carrier/internal/lane"
+	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
 )
 
 // pollInterval is how often an operation looks at the loop while it waits.
 const pollInterval = 50 * time.Millisecond
+
+var errPurgeUnsaved = errors.New("the disk is failing or full, so the chosen data may still be there after a restart: repeat the purge once the disk works")
 
 // Task is what an operator asks for: to send the chosen data, or to delete it.
 type Task struct {
@@ -50,7 +53,7 @@ func (e *Engine) Do(ctx context.Context, task Task, report func(Progress)) (Prog
 	if task.Folder != "" {
 		return e.takeOver(ctx, task, report)
 	}
-	o := &operation{loop: e.loop, Task: task, report: report, lanes: map[*handle]Totals{}, began: time.Now()}
+	o := &operation{loop: e.loop, Task: task, report: report, lanes: map[*handle]Totals{}, tenants: map[queuedir.Tenant]bool{}, began: time.Now()}
 	var err error
 	switch {
 	case task.DeadLetters && !e.loop.set.durable():
@@ -105,6 +108,8 @@ type operation struct {
 	loop  *loop
 	lanes map[*handle]Totals // those that it follows, with their totals when it began to
 	own   Progress           // what no lane counts
+	// tenants remembers which are chosen. To match thousands against a long filter at every poll would stall the loop.
+	tenants map[queuedir.Tenant]bool
 
 	// The caller's.
 	report   func(Progress)
@@ -188,7 +193,10 @@ func (o *operation) backlog(h *handle) int64 {
 // mayHave reports whether a lane can hold chosen data. A lane learns its tenant only when it first reads its log.
 func (o *operation) mayHave(h *handle) bool {
 	tenant, known := h.Tenant()
-	return o.HasSignal(h.signal) && !h.forLetters && (!known || o.HasTenant(tenant))
+	if _, matched := o.tenants[tenant]; !matched {
+		o.tenants[tenant] = o.HasTenant(tenant)
+	}
+	return o.HasSignal(h.signal) && !h.forLetters && (!known || o.tenants[tenant])
 }
 
 // drain ends the backoff of the chosen lanes, and waits until their backlog is gone.
@@ -218,9 +226,23 @@ func (o *operation) drain(ctx context.Context) error {
 	}), err)
 }
 
-// purge has the lanes drop the chosen batches. It cannot be called off.
+// purge has the lanes drop the chosen batches. The second pass finds what has moved to a deferred lane during
+// the first, and saves the drop of the batches that were in flight.
 func (o *operation) purge(ctx context.Context) error {
 	defer o.count()
+	if err := o.purgeOnce(ctx); err != nil {
+		return err
+	}
+	return o.purgeOnce(ctx)
+}
+
+// purgeOnce cannot be called off: a lane whose disk is failing keeps trying, long after the operator has gone.
+func (o *operation) purgeOnce(ctx context.Context) error {
+	filter, began := o.Filter, o.began.UnixNano()
+	chosen := func(m logstore.Meta) bool {
+		later := m.Oldest > began && m.Oldest <= time.Now().UnixNano() // a time to come is from before the clock was set back
+		return !later && filter.Matches(m)
+	}
 	o.loop.mail.call(func() {
 		for _, q := range o.loop.queues {
 			o.loop.drain(q, lane.Client)
@@ -228,19 +250,24 @@ func (o *operation) purge(ctx context.Context) error {
 		for h := range o.loop.lanes {
 			if o.mayHave(h) {
 				o.follow(h)
-				h.Purge(o.Matches)
+				h.Purge(chosen)
 				o.loop.scheduler.touch(h)
 			}
 		}
 	})
-	return o.await(ctx, func() bool {
+	var unsaved error
+	err := o.await(ctx, func() bool {
+		unsaved = nil
 		for h := range o.lanes {
-			if h.Purging() {
+			if h.LogFailing(o.loop.now) {
+				unsaved = errPurgeUnsaved
+			} else if h.Purging() {
 				return false
 			}
 		}
 		return true
 	})
+	return cmp.Or(err, unsaved)
 }
 
 // discarded counts items that were stored outside any lane, and are now gone.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -265,7 +266,9 @@ func TestPurgeByAgeOnAFullDisk(t *testing.T) {
 		r.pass(time.Hour)
 		r.fillUp(logsLane)
 		r.fs.SetHook(memfs.Fail(syscall.ENOSPC, memfs.Create))
-		assert.EqualValues(r, 2048, r.mustDo(Task{Purge: true, Filter: queuedir.Filter{Before: time.Now().Add(-time.Minute)}}).Purged)
+		p, err := r.do(Task{Purge: true, Filter: queuedir.Filter{Before: time.Now().Add(-time.Minute)}}, time.Hour)
+		require.ErrorIs(r, err, errPurgeUnsaved, "without a cursor, a restart would bring some of it back")
+		assert.EqualValues(r, 2048, p.Purged)
 		r.fs.SetHook(nil)
 		r.pass(2 * time.Second)
 		r.fill(logsLane, mib/2)
@@ -274,6 +277,65 @@ func TestPurgeByAgeOnAFullDisk(t *testing.T) {
 		assert.Len(r, r.missing(), 2048)
 		assert.Equal(r, 2047, slices.Max(r.missing()))
 	}, withBackendDown, withDisk(5*mib))
+}
+
+func TestPurgeThatTheDiskHoldsUpSparesLaterData(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.fill(logsLane, mib)
+		r.pass(time.Minute)
+		r.fs.SetHook(memfs.Fail(syscall.ENOMEM, memfs.Read))
+		_, err := r.do(Task{Purge: true}, time.Minute)
+		assert.ErrorIs(r, err, errPurgeUnsaved)
+
+		r.pass(time.Second)
+		r.fill(logsLane, mib)
+		r.pass(time.Minute)
+		r.fs.SetHook(nil)
+		r.answer(nil)
+		r.awaitEmpty()
+		assert.Equal(r, 2047, slices.Max(r.missing()))
+	}, withBackendDown, withOrder(Strict))
+}
+
+func TestKillAfterAPurgeBringsNothingBack(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.fill(logsLane, 64*kib)
+		r.pass(5 * time.Second)
+		r.fs.SetHook(func(memfs.Kind, string) error {
+			time.Sleep(200 * time.Millisecond) // a slow disk
+			return nil
+		})
+		assert.EqualValues(r, 128, r.mustDo(Task{Purge: true}).Purged)
+		r.crash(r.fs.Kill)
+		r.open()
+		assert.Zero(r, r.queued())
+	}, func(r *rig) { r.answer(hung) })
+}
+
+func TestPurgeFollowsDataThatIsDeferredMeanwhile(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		resume := make(chan struct{})
+		r.fs.SetHook(func(_ memfs.Kind, path string) error {
+			if strings.Contains(path, queuedir.Tenant("").Folder()) {
+				<-resume
+			}
+			return nil
+		})
+		r.answer(only(r.stuckSource, down))
+		r.putFor(logsLane, 2*time.Second)
+		chosen := r.missing()
+		require.NotEmpty(r, chosen)
+		r.puts.Go(func() { r.mustDo(Task{Purge: true}) })
+		r.putFor(logsLane, 30*time.Second)
+		close(resume)
+		r.puts.Wait()
+		r.answer(nil)
+		r.awaitEmpty()
+		assert.Subset(r, r.missing(), slices.DeleteFunc(chosen, func(id int) bool { return r.items[id].source != 1 }))
+	}, withSources)
 }
 
 func TestTakeOver(t *testing.T) {

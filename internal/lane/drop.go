@@ -28,8 +28,13 @@ func (l *Lane) Retiring() bool { return l.retiring != "" }
 // Choice picks batches.
 type Choice func(logstore.Meta) bool
 
-// Purge has the chosen batches dropped, wherever they are.
-func (l *Lane) Purge(chosen Choice) { l.purge = either(l.purge, chosen) }
+// Purge has the chosen batches dropped, wherever they are. Later records begin a new batch, so that a Choice can spare them.
+func (l *Lane) Purge(chosen Choice) {
+	l.purge = either(l.purge, chosen)
+	if b := l.filling(); b != nil {
+		b.stage = full
+	}
+}
 
 func either(a, b Choice) Choice {
 	if a == nil {
@@ -52,7 +57,7 @@ func (l *Lane) beginPurge() {
 	}
 	for _, b := range slices.Concat(l.held, l.begun) {
 		meta := b.meta
-		meta.Newest = b.newest.UnixNano() // it is set only by the seal
+		meta.Oldest, meta.Newest = b.oldest.UnixNano(), b.newest.UnixNano() // they are set only by the seal
 		if (b.guest == nil || b.deferred()) && l.purge(meta) {
 			b.purged, b.stage = true, max(b.stage, full)
 		}

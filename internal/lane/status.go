@@ -50,6 +50,11 @@ func (l *Lane) Trouble() (t Trouble) {
 // NextAttempt returns when the lane's pause, or else the first backoff of one of its requests, ends. It is zero without either.
 func (l *Lane) NextAttempt(now time.Time) time.Time { return l.window.WakeAt(now) }
 
+// LogFailing reports whether the lane waits to try its log again, because reading it or saving its cursor has failed.
+func (l *Lane) LogFailing(now time.Time) bool {
+	return l.log.readAt.After(now) || l.log.flushAt.After(now)
+}
+
 // Deferred reports whether the lane holds data that its tenant's main lane has set aside.
 func (l *Lane) Deferred() bool { return l.named && l.folder == l.tenant.DeferredFolder() }
 
