@@ -29,10 +29,11 @@ type letter struct {
 	deadline time.Time
 }
 
-// chore is an operation's use of the log. If done is set, it runs on the loop once the log is saved.
+// chore is an operation's use of the log. If done is set, it runs on the loop after the job.
 type chore struct {
 	run  func(*logstore.Log) error
 	done func(error)
+	err  error // of run alone: a full disk, which fails the job's new letters, must not fail what frees space
 }
 
 func (d *deadLetters) add(t letter)     { d.waiting = append(d.waiting, t) }
@@ -67,7 +68,7 @@ func (e *loop) writeDeadLetters() {
 		d.evicted += job.evicted
 		for _, c := range job.chores {
 			if c.done != nil {
-				c.done(job.err)
+				c.done(c.err)
 			}
 		}
 		for _, t := range job.letters[:job.written] {
@@ -97,8 +98,9 @@ type letterJob struct {
 }
 
 func (j letterJob) run() letterJob {
-	for _, c := range j.chores {
-		j.err = cmp.Or(j.err, c.run(j.log))
+	for i, c := range j.chores {
+		j.chores[i].err = c.run(j.log)
+		j.err = cmp.Or(j.err, j.chores[i].err)
 	}
 	for more := len(j.letters) > 0; more && j.err == nil && j.log.Usage().Disk > j.keep+logstore.Overhead; {
 		segment, items, err := j.log.Evict()

@@ -124,6 +124,91 @@ func TestResendIsNotHeldUpByATenantThatIsDown(t *testing.T) {
 	}
 }
 
+func TestResendIsNotHeldUpByTenantsThatFillItsMemory(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		for _, name := range []string{"a", "b", "c"} {
+			r.bury(tenant(name), 200*kib)
+		}
+		r.bury(globex, 40*kib)
+		r.answer(only(func(req request) bool { return req.lane != globex }, down))
+		p, err := r.do(resendAll, 10*time.Second)
+		require.ErrorIs(r, err, context.DeadlineExceeded)
+		assert.Equal(r, Progress{Delivered: 80, Left: 1200, Failure: p.Failure}, p)
+
+		time.AfterFunc(time.Minute, func() { r.answer(refusing(func(id int) bool { return id == 7 })) })
+		p = r.mustDo(resendAll)
+		assert.Equal(r, Progress{Delivered: 1199, Left: 1, Refused: 1, Failure: p.Failure}, p)
+		assert.Equal(r, []int{7}, r.missing())
+		assert.Zero(r, r.duplicates())
+	}, withTenants, func(r *rig) { r.limits.memory = 300 * kib })
+}
+
+func TestResendWaitsOutAnOutageUnderEveryPolicy(t *testing.T) {
+	t.Parallel()
+	for _, policy := range []Policy{Blocking, Reject, Overwrite} {
+		run(t, func(r *rig) {
+			r.bury(logsLane, 40*kib)
+			r.answer(down)
+			time.AfterFunc(time.Minute, func() { r.answer(nil) })
+			assert.EqualValues(r, 80, r.mustDo(resendAll).Delivered, policy)
+		}, withPolicy(policy))
+	}
+}
+
+func TestResendCountsLettersThatAreEvictedBeforeTheirTurn(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.bury(logsLane, 2*laneLetters)
+		r.answer(slow(time.Second))
+		time.AfterFunc(time.Second/2, func() {
+			r.e.mail.call(func() {
+				r.e.loop.deadLetters.addChore(chore{run: func(log *logstore.Log) (err error) {
+					for log.Usage().Unread > 0 && err == nil {
+						_, _, err = log.Evict()
+					}
+					return err
+				}})
+			})
+		})
+		p := r.mustDo(resendAll)
+		require.NotEmpty(r, r.missing())
+		assert.Len(r, r.missing(), int(p.Lost))
+		assert.Zero(r, p.Left)
+	})
+}
+
+func TestResendBesideNewDeadLettersThatCannotBeWritten(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.bury(acme, 40*kib)
+		r.fs.SetHook(func(kind memfs.Kind, path string) error {
+			if kind == memfs.Create && strings.HasPrefix(path, queuedir.DeadLetterDir(testFolder)) && strings.HasSuffix(path, ".seg") {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		r.answer(refusing(func(id int) bool { return id == 83 }))
+		r.fill(globex, 16*kib)
+		r.await("the failure", func() bool { return r.stats().DiskFailing })
+		assert.EqualValues(r, 80, r.mustDo(resendAll).Delivered)
+	}, withTenants)
+}
+
+func TestDeadLettersAreGivenUpOnlyOnce(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.bury(acme, 4*kib)
+		r.bury(globex, 4*kib)
+		r.answer(func(request) (reply.Outcome, time.Duration) { return reply.Outcome{Rejected: 3}, 0 })
+		r.mustDo(Task{Filter: queuedir.Filter{DeadLetters: true, Tenants: []string{"acme"}}})
+		r.mustDo(Task{Purge: true, Filter: resendAll.Filter})
+		totals := r.stats().Signals[otlpwire.Logs].Totals
+		assert.EqualValues(r, 11, totals.Lost())
+		assert.Zero(r, totals.GivenUp(), "they were when they became dead letters")
+	}, withTenants)
+}
+
 func TestResendLeavesLiveDataItsShareAndKeepsToTheReplayRate(t *testing.T) {
 	t.Parallel()
 	for _, rate := range []int64{0, 100 * kib} {

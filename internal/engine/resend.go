@@ -19,9 +19,9 @@ import (
 // nothing is rewritten, and a kill loses nothing.
 
 const (
-	// A lane hosts about laneLetters bytes of letters at a time, and all lanes together allLetters.
+	// A lane hosts about laneLetters bytes of letters at a time, and all lanes together limits.memory.
 	// Each letter counts for letterOverhead more than its body.
-	laneLetters, allLetters, letterOverhead = 1 << 20, 64 << 20, 4 << 10
+	laneLetters, letterOverhead = 1 << 20, 4 << 10
 	// A full lane that has settled nothing for stuckAfter is passed over, so that it holds up no other tenant.
 	stuckAfter = time.Second
 	// turnPatience is how long a task waits for another one, whose carrierctl may just have been killed.
@@ -70,6 +70,9 @@ func (o *operation) onLetters(ctx context.Context) error {
 			if o.Purge {
 				o.own.Purged += items
 				e.discarded(signal, items, Purged, "dead letters")
+				if q := e.queueFor(signal); q != nil {
+					q.past.DroppedLetters += items
+				}
 			}
 		}
 	})
@@ -78,7 +81,16 @@ func (o *operation) onLetters(ctx context.Context) error {
 	}
 	r := resend{operation: o, guests: map[*lane.Guest]*handle{}, hosted: map[*handle]int{}}
 	err = r.hostAll(ctx, view)
-	return cmp.Or(r.finish(ctx), err)
+	if err = cmp.Or(r.finish(ctx), err); err != nil {
+		return err
+	}
+	o.count()
+	if gone := o.seen.Left - o.seen.Refused; gone > 0 { // they were counted, but hostAll did not come across them
+		e.mail.call(func() {
+			o.own.Lost, o.own.Failure = o.own.Lost+gone, "Some dead letters gave way to newer ones before their turn."
+		})
+	}
+	return nil
 }
 
 func (o *operation) choosesLetter(entry logstore.Entry) bool {
@@ -86,12 +98,12 @@ func (o *operation) choosesLetter(entry logstore.Entry) bool {
 	return o.Matches(entry.Meta) && (served || o.Purge)
 }
 
-// withLetters has the dead letters' job do a chore and save the log. Then it runs a function on the loop.
+// withLetters has the dead letters' job do a chore. Then it runs a function on the loop.
 func (o *operation) withLetters(ctx context.Context, run func(*logstore.Log) error, then func()) error {
 	var failure error
 	finished := false
 	o.loop.mail.call(func() {
-		o.loop.deadLetters.addChore(chore{run, func(err error) { failure, finished = err, true; then() }})
+		o.loop.deadLetters.addChore(chore{run: run, done: func(err error) { failure, finished = err, true; then() }})
 	})
 	if err := o.await(ctx, func() bool { return finished }); err != nil {
 		return err
@@ -105,45 +117,87 @@ type resend struct {
 	guests map[*lane.Guest]*handle // unanswered
 	hosted map[*handle]int         // their bytes
 	total  int
+
+	// What the next round must see to.
+	passedOver map[*handle]bool
+	takenBack  []logstore.Entry
 }
 
 // hostAll goes through the letters, oldest first, and then again through those of tenants that it has passed over.
 func (r *resend) hostAll(ctx context.Context, view *logstore.Log) error {
-	for {
-		passedOver := map[*handle]bool{}
+	for more := true; more; {
+		r.loop.mail.call(func() {
+			for _, entry := range r.takenBack {
+				view.PutBack(entry)
+			}
+			r.passedOver, r.takenBack = map[*handle]bool{}, nil
+		})
 		_, err := view.Sweep(func(entry logstore.Entry) (bool, error) {
 			if !r.choosesLetter(entry) {
 				return true, nil
 			}
-			var h *handle
+			pass := false
 			if err := r.await(ctx, func() bool {
-				h = r.laneFor(entry)
-				if r.hosted[h] >= laneLetters && r.loop.now.Sub(h.UsedAt()) >= stuckAfter {
-					passedOver[h] = true
+				h := r.laneFor(entry)
+				if r.resting(h) || r.hosted[h] >= laneLetters && r.loop.now.Sub(h.UsedAt()) >= stuckAfter {
+					r.passedOver[h] = true
 				}
-				return passedOver[h] || r.hasRoom(h)
-			}); err != nil || passedOver[h] {
+				if pass = r.passedOver[h]; !pass {
+					r.makeRoom()
+				}
+				return pass || r.hasRoom(h)
+			}); err != nil || pass {
 				return false, err
 			}
 			return true, r.host(entry)
 		})
-		if err != nil || len(passedOver) == 0 {
-			return cmp.Or(err, r.await(ctx, func() bool { return len(r.guests) == 0 }))
+		if err != nil {
+			return err
 		}
 		if err := r.await(ctx, func() bool {
-			for h := range passedOver {
+			if more = len(r.passedOver) > 0; more {
+				r.makeRoom()
+			}
+			for h := range r.passedOver {
 				if r.hasRoom(h) {
 					return true
 				}
 			}
-			return false
+			return !more && len(r.guests) == 0
 		}); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-func (r *resend) hasRoom(h *handle) bool { return r.hosted[h] < laneLetters && r.total < allLetters }
+func (r *resend) full() bool { return int64(r.total) >= r.loop.limits.memory }
+
+func (r *resend) hasRoom(h *handle) bool {
+	return r.hosted[h] < laneLetters && !r.full() && !r.resting(h)
+}
+
+func (r *resend) paused(h *handle) bool { return h.Trouble().Resumes.After(r.loop.now) }
+
+// resting reports whether a lane has given its letters back, and has no use for any until its pause ends.
+func (r *resend) resting(h *handle) bool { return r.hosted[h] == 0 && r.paused(h) }
+
+// makeRoom takes back the letters of paused lanes once memory is full, so that no number of stuck tenants holds up another.
+func (r *resend) makeRoom() {
+	if r.full() {
+		r.withdraw(r.paused)
+	}
+}
+
+// withdraw has the chosen lanes hand back the letters that are not being sent.
+func (r *resend) withdraw(chosen func(*handle) bool) {
+	for guest, h := range r.guests {
+		if chosen(h) {
+			guest.Withdrawn = true
+			r.loop.scheduler.touch(h)
+		}
+	}
+}
 
 // letterLane stands in for the folder of a tenant's lane for dead letters.
 func letterLane(tenant queuedir.Tenant) string { return "letters of " + string(tenant) }
@@ -156,6 +210,7 @@ func (r *resend) laneFor(entry logstore.Entry) *handle {
 	if h == nil {
 		rules := q.rules
 		rules.Durable, rules.Thorough, rules.Senders = false, true, r.loop.set.taskSenders()
+		rules.CallersWait = true // whatever the policy, a letter waits out a pause
 		h = r.loop.addLane(q, name, &rules)
 		h.forLetters, h.parked = true, false
 		h.Name(tenant)
@@ -193,6 +248,15 @@ func (r *resend) host(entry logstore.Entry) error {
 				delete(r.guests, guest)
 				r.hosted[h], r.total = r.hosted[h]-size, r.total-size
 				r.acknowledge(entry, guest.HandedBack)
+				for _, kept := range guest.HandedBack {
+					if !guest.Withdrawn {
+						r.own.Refused += int64(kept.Len())
+						continue
+					}
+					again := entry
+					again.Lo, again.Hi = entry.Lo+kept.Lo, entry.Lo+kept.Hi
+					r.passedOver[h], r.takenBack = true, append(r.takenBack, again)
+				}
 			}
 			h.Host(guest, e.now)
 			e.scheduler.touch(h)
@@ -203,9 +267,6 @@ func (r *resend) host(entry logstore.Entry) error {
 
 // acknowledge marks a letter's items done, but for those that were handed back, which count from the entry's first.
 func (r *resend) acknowledge(entry logstore.Entry, handedBack []otlpwire.Range) {
-	for _, kept := range handedBack {
-		r.own.Refused += int64(kept.Len())
-	}
 	handedBack = slices.SortedFunc(slices.Values(handedBack), func(a, b otlpwire.Range) int { return cmp.Compare(a.Lo, b.Lo) })
 	r.loop.deadLetters.addChore(chore{run: func(log *logstore.Log) error {
 		gone := entry
@@ -224,10 +285,7 @@ func (r *resend) acknowledge(entry logstore.Entry, handedBack []otlpwire.Range) 
 func (r *resend) finish(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
 	return cmp.Or(r.await(ctx, func() bool {
-		for guest, h := range r.guests {
-			guest.Withdrawn = true
-			r.loop.scheduler.touch(h)
-		}
+		r.withdraw(func(*handle) bool { return true })
 		return len(r.guests) == 0
-	}), r.withLetters(ctx, func(*logstore.Log) error { return nil }, func() {}))
+	}), r.withLetters(ctx, (*logstore.Log).Flush, func() {}))
 }

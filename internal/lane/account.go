@@ -18,6 +18,8 @@ type Totals struct {
 	Spilled      int64                   // written to the log
 	Replayed     int64                   // delivered from the log
 	Retries      int64                   // requests, not items: attempts that failed
+	// DroppedLetters is the part of Dropped that had been dead letters.
+	DroppedLetters int64
 }
 
 // Lost returns the items that were dropped, for any reason.
@@ -27,6 +29,9 @@ func (t Totals) Lost() (items int64) {
 	}
 	return items
 }
+
+// GivenUp returns the items that became dead letters or were dropped. An item that met both fates counts once.
+func (t Totals) GivenUp() int64 { return t.DeadLettered + t.Lost() - t.DroppedLetters }
 
 // Discard counts items that were found on disk, and dropped before any lane took them on.
 func (t *Totals) Discard(items int64, reason DropReason, detail string) Notice {
@@ -43,6 +48,7 @@ func (t *Totals) add(o Totals) {
 	t.Spilled += o.Spilled
 	t.Replayed += o.Replayed
 	t.Retries += o.Retries
+	t.DroppedLetters += o.DroppedLetters
 	for reason, n := range o.Dropped {
 		t.Dropped[reason] += n
 	}
@@ -141,6 +147,9 @@ func (l *Lane) countDelivered(items, rejected int64, replayed bool, detail strin
 	l.account.Delivered += items - rejected
 	if replayed {
 		l.account.Replayed += items - rejected
+	}
+	if replayed && !l.rules.Durable { // without a log, only dead letters come from the disk
+		l.account.DroppedLetters += rejected
 	}
 	if rejected > 0 {
 		l.countDropped(rejected, Rejected, detail)
