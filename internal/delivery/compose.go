@@ -98,7 +98,12 @@ func (w *Window[B]) choose(now time.Time, usable func(B) bool) (_ *Request[B], h
 	}
 	bySource := w.set.Order == PerSource && w.slowFor >= farAfter && w.set.Senders > 1 && w.limit.size >= w.set.BatchSize/4
 	if w.set.Order == PerSource && (bySource && w.sending+len(w.fresh) > 1 || (troubled || w.limit.size < w.set.BatchSize/4) && !held.all) {
-		closed := slices.DeleteFunc(slices.Clone(w.fresh), func(p Piece[B]) bool { return !p.closed() || !usable(p.Batch) })
+		var closed []Piece[B]
+		for i := range w.fresh {
+			if p := &w.fresh[i]; p.closed() && usable(p.Batch) {
+				closed = append(closed, *p)
+			}
+		}
 		if len(closed) > 0 {
 			return &Request[B]{Pieces: closed, Needs: Parts}, false
 		}

@@ -55,10 +55,11 @@ type search struct {
 
 // blame is what the lane knows of bad data.
 type blame struct {
-	badUntil time.Time // until then, the budget is in force
-	spent    int       // of the budget
-	credit   int       // in repeats; each first repeat that passes earns some
-	sources  map[uint64]source
+	badUntil  time.Time // until then, the budget is in force
+	confirmed bool      // a request was refused both before and after other data passed
+	spent     int       // of the budget
+	credit    int       // in repeats; each first repeat that passes earns some
+	sources   map[uint64]source
 }
 
 type source struct {
@@ -116,6 +117,7 @@ func (w *Window[B]) Finish(r *Request[B], out reply.Outcome, took time.Duration,
 		}
 		r.state, r.Outcome, r.failedAt, r.notBefore = failed, out, w.tick, now.Add(out.RetryAfter)
 		r.failures++
+		w.sincePass++
 	}
 }
 
@@ -166,7 +168,7 @@ func (w *Window[B]) ownFault(r *Request[B], verdict reply.Verdict, now time.Time
 }
 
 func (w *Window[B]) vouched(r *Request[B], verdict reply.Verdict) bool {
-	return r.Pieces[0].Vouched && verdict == w.vouchedAgainst
+	return r.Pieces[0].Vouched && verdict == w.vouchedAgainst && w.sincePass < mostVouched
 }
 
 // overdue reports whether a request with a retryable error has held its place for long enough.
@@ -209,14 +211,16 @@ func (w *Window[B]) Review(now time.Time, canDefer bool) (leaving []*Request[B])
 		switch id := r.Pieces[0].Source; {
 		case r.state == waiting && canDefer && w.overdue(r, now) && (known || w.passed > r.failedAt):
 			w.note(id, source{w.sources[id].strikes, true})
-		case r.state == waiting || !known && w.passed <= r.search.tick:
+		case r.state == waiting || !known && w.passed <= r.failedAt:
 			continue
-		case w.badUntil.IsZero() && !known && !r.retested:
+		case !w.confirmed && !w.set.Thorough && !r.retested:
 			// The first sign of bad data may have been a short outage. One more refusal settles that.
 			if !slices.ContainsFunc(w.tried, func(other *Request[B]) bool { return other.retested }) {
 				r.state, r.retested, r.started, r.notBefore = ready, true, w.tick, time.Time{}
 			}
 			continue
+		default:
+			w.confirmed = true
 		}
 		if w.badUntil = now.Add(memory); !w.suspect(r.Pieces[0].Source) {
 			w.limit.hold(now)

@@ -25,6 +25,7 @@ const (
 // outage is what the lane knows of its backend since data last passed.
 type outage struct {
 	streak      int
+	sincePass   int       // all failures, those that the data is blamed for too
 	since       time.Time // of the first failure
 	last        reply.Outcome
 	alike       int // failures in a row of the last one's kind
@@ -33,6 +34,7 @@ type outage struct {
 	down        bool
 	pausedUntil time.Time
 	pausedAt    uint64 // a tick
+	stillDown   bool   // an attempt has failed since the pause
 	pauses      backoff.ExponentialBackOff
 	goodLimit   sizeLimit // as it was before the failures
 
@@ -75,7 +77,7 @@ func (w *Window[B]) noteFailure(r *Request[B], out reply.Outcome, now time.Time)
 		}
 		w.alike, w.alikeSince, w.overtakeAt, w.round = 0, now, now.Add(patience), 0
 	}
-	w.last, w.alike = out, w.alike+1
+	w.last, w.alike, w.stillDown = out, w.alike+1, true
 	switch verdict := out.Verdict; {
 	case verdict == reply.Unreachable:
 		w.endRound(now)
@@ -115,20 +117,20 @@ func kind(v reply.Verdict) reply.Verdict {
 }
 
 func (w *Window[B]) pause(until time.Time) {
-	w.down, w.pausedUntil, w.pausedAt = true, until, w.tick
+	w.down, w.stillDown, w.pausedUntil, w.pausedAt = true, false, until, w.tick
 	w.concurrency.fail()
 }
 
 // endRound pauses the lane, and undoes what the failures caused, since they said nothing about the data.
 func (w *Window[B]) endRound(now time.Time) {
-	if w.scouts >= mostScouts {
-		w.pauses = w.newBackOff() // the scouts are still on their way through the backlog
-	}
 	wait := nextInterval(&w.pauses)
+	if w.scouts >= mostScouts { // the scouts are still on their way through the backlog
+		wait = min(wait, restPerRound*now.Sub(w.roundBegan))
+	}
 	if w.last.Verdict != reply.Unreachable && w.lone() {
 		wait = min(wait, loneBackoff)
 	}
-	if !now.Before(w.overtakeAt) {
+	if w.stillDown && !now.Before(w.overtakeAt) {
 		w.overtakeAt = now.Add(now.Sub(w.alikeSince))
 	}
 	w.pause(now.Add(max(wait, w.last.RetryAfter)))

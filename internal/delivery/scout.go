@@ -16,6 +16,13 @@ const (
 	safeScouts = 4
 	// Refusals may come from a long run of bad data, so their rounds have up to mostScouts.
 	mostScouts = 256
+	// The pause after such a round is at most this many times its length. An outage that
+	// ends in a pause, rather than just before a scout, leaves the order whole.
+	restPerRound = 4
+	// A scout vouches for this many failures, since it may have been the one success of an outage. Then another must pass.
+	mostVouched = 256
+	// A walk that has had nothing new to try for this long starts over, since the backend may have changed.
+	walkAgainAfter = 5 * time.Minute
 	// A followed source that has had no data for this long is replaced.
 	goneAfter = 5 * time.Minute
 )
@@ -23,6 +30,8 @@ const (
 // scouting is the state of the search since data last passed.
 type scouting struct {
 	round, scouts int // in this round
+	roundBegan    time.Time
+	walkedAt      time.Time // when the walk last found something to try
 	safeTurn      int
 	seen          map[uint64]bool // the sources that the walk has met
 	followed      [2]struct {
@@ -34,10 +43,18 @@ type scouting struct {
 // Scouting reports whether a round is under way.
 func (w *Window[B]) Scouting() bool { return w.streak >= longStreak }
 
+// Walk returns a number that changes when samples must begin again, with the first batch that no scout has vouched for.
+func (w *Window[B]) Walk() uint64 { return w.walk }
+
 // mayOvertake reports whether a scout may pass earlier data. In an ordered lane, random errors must never get that far.
 // A retryable error is nearly always an outage, which could end just before the scout: so that is risked ever more seldom.
 func (w *Window[B]) mayOvertake(now time.Time) bool {
-	if !w.set.Order.Ordered() || w.last.Verdict.Refusal() && w.alike >= mostFailures || w.alike > 0 && !now.Before(w.overtakeAt) {
+	switch {
+	case !w.set.Order.Ordered():
+		return true
+	case !w.stillDown && w.down:
+		return false
+	case w.last.Verdict.Refusal() && w.alike >= mostFailures, w.alike > 0 && !now.Before(w.overtakeAt):
 		return true
 	}
 	// The data at the front may have lost its place already.
@@ -64,11 +81,15 @@ func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
 		}
 		switch r := w.walkOn(supply.Usable); {
 		case r != nil:
+			w.walkedAt = now
 			return r
 		case supply.More && !refusal && !w.set.Order.Ordered() && w.set.Divisible && w.round%2 == 1:
 			return &Request[B]{Needs: Newest}
 		case supply.More:
 			return &Request[B]{Needs: Sample}
+		case now.Sub(w.walkedAt) >= walkAgainAfter:
+			w.walk++
+			w.scouting = scouting{round: w.round, safeTurn: w.safeTurn, walkedAt: now}
 		}
 	}
 	w.endRound(now)
@@ -126,7 +147,7 @@ func (w *Window[B]) walkOn(usable func(B) bool) *Request[B] {
 	var last *Piece[B]
 	for r, p := range w.pieces {
 		switch {
-		case p.walked == w.walk || r.state == sending || r.state != unsent && (r.rested || r.search != nil && !r.Outcome.Verdict.Refusal()) || !usable(p.Batch):
+		case p.walked == w.walk || p.Vouched || r.state == sending || r.state != unsent && (r.rested || r.search != nil && !r.Outcome.Verdict.Refusal()) || !usable(p.Batch):
 			continue
 		case last != nil && last.Batch != p.Batch:
 			return w.scoutOf(*last, 0)
@@ -162,7 +183,10 @@ func (w *Window[B]) follows(p *Piece[B]) bool {
 	return slot.source == p.Source
 }
 
-func (w *Window[B]) beginScout(r *Request[B]) {
+func (w *Window[B]) beginScout(r *Request[B], now time.Time) {
+	if w.scouts == 0 {
+		w.roundBegan = now
+	}
 	w.scout, w.scouts, w.safeTurn = r, w.scouts+1, w.safeTurn+1
 	for _, p := range w.pieces {
 		if gap(*p, r.Pieces[0]) == withinPart {
@@ -184,6 +208,7 @@ func (w *Window[B]) vouch(scout Piece[B], now time.Time) {
 			w.badUntil = now.Add(memory)
 		}
 	}
+	w.confirmed = false // the refusals may have been an outage that has just ended
 	w.rewrite(holdsIt, func(p Piece[B]) []Piece[B] {
 		return slices.DeleteFunc([]Piece[B]{p.slice(p.Lo, scout.Lo), p.slice(scout.Hi, p.Hi)}, func(p Piece[B]) bool { return p.Len() == 0 })
 	}, false)

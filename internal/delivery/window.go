@@ -123,7 +123,7 @@ type Window[B comparable] struct {
 
 	// Ticks count attempts, and so order their starts against replies.
 	tick   uint64
-	walk   uint64 // changes whenever data passes
+	walk   uint64 // changes whenever the scouts' walk starts over
 	passed uint64 // the latest start of an attempt that passed
 
 	blame
@@ -266,7 +266,7 @@ func (w *Window[B]) Next(now time.Time, supply Supply[B]) (r *Request[B], hungry
 func (w *Window[B]) Begin(r *Request[B], now time.Time) {
 	switch {
 	case r.Scout:
-		w.beginScout(r)
+		w.beginScout(r, now)
 	case r.state == unsent:
 		w.takeFresh(r.Pieces)
 		w.tried = append(w.tried, r)
@@ -291,9 +291,10 @@ func (w *Window[B]) Cancel(r *Request[B]) {
 
 // takeFresh removes pieces from fresh, which has each of them, in order, as a piece or the start of one.
 func (w *Window[B]) takeFresh(pieces []Piece[B]) {
-	kept := w.fresh[:0]
-	for _, p := range w.fresh {
-		if len(pieces) > 0 && pieces[0].Batch == p.Batch && pieces[0].Lo == p.Lo {
+	kept, seen := w.fresh[:0], 0
+	for ; len(pieces) > 0; seen++ {
+		p := w.fresh[seen]
+		if pieces[0].Batch == p.Batch && pieces[0].Lo == p.Lo {
 			taken := pieces[0].Hi
 			if pieces = pieces[1:]; taken == p.Hi {
 				continue
@@ -302,8 +303,11 @@ func (w *Window[B]) takeFresh(pieces []Piece[B]) {
 		}
 		kept = append(kept, p)
 	}
-	clear(w.fresh[len(kept):])
-	w.fresh = kept
+	// Moving the front up leaves the rest untouched, however long it is.
+	gone := seen - len(kept)
+	copy(w.fresh[gone:], kept)
+	clear(w.fresh[:gone])
+	w.fresh = w.fresh[gone:]
 }
 
 // unmerge hands the pieces of unsent requests back to fresh.

@@ -28,6 +28,9 @@ type bench struct {
 	items  int
 	trace  []string // of the requests: their items, and a ! for each that failed
 	failed map[bool][]int
+
+	passed     []int         // items, as they were delivered
+	retryAfter time.Duration // that every failure asks for
 }
 
 func newBench(t *testing.T, order Order, change ...func(*Settings)) *bench {
@@ -90,7 +93,11 @@ func (b *bench) run(d time.Duration, answer backend) {
 		verdict := answer(itemsOf(r))
 		b.trace = append(b.trace, describe(r)+map[bool]string{false: "!"}[verdict == reply.Delivered])
 		b.now = b.now.Add(time.Millisecond)
-		b.Finish(r, reply.Outcome{Verdict: verdict}, time.Millisecond, b.now)
+		out := reply.Outcome{Verdict: verdict, RetryAfter: b.retryAfter}
+		if verdict == reply.Delivered {
+			out.RetryAfter, b.passed = 0, append(b.passed, itemsOf(r)...)
+		}
+		b.Finish(r, out, time.Millisecond, b.now)
 	}
 }
 
@@ -148,7 +155,7 @@ func TestRequestsThatAFailureLeadsTo(t *testing.T) {
 		"a passing outage": {refusesIf(reply.Unavailable, firstFew(4)), "0-15! 0-15! 0! 0-15! 0 1-15", nil},
 		"one bad item": {
 			refusesIf(reply.Invalid, holding(5)),
-			"0-15! 0-15! 0-7! 0-3 4-7! 4-5! 4 5! 5! 5! 5! 5! 5! 6-7 8-11 12-15",
+			"0-15! 0-15! 0-7! 0-3 4-7! 4-5! 4 5! 5! 5! 5! 5! 6-7 5! 8-11 12-15",
 			[]int{5},
 		},
 	} {

@@ -367,10 +367,10 @@ func TestBackendFailsAtRandom(t *testing.T) {
 
 func TestBackendRefusesEverythingForTenMinutes(t *testing.T) {
 	var cases []backendCase
-	for _, out := range []reply.Outcome{noConnection, status503, status400, status413, status500} {
-		musts := []must{allArrives, catchesUpWithin(time.Minute)}
-		if out.Verdict == reply.Unreachable || out.Verdict == reply.Unavailable {
-			musts = append(musts, keepsOrder, noDeadLetters)
+	for _, out := range []reply.Outcome{noConnection, status429, status503, status400, status413, status500} {
+		musts := []must{allArrives, noDeadLetters, catchesUpWithin(time.Minute)}
+		if !out.Verdict.Refusal() {
+			musts = append(musts, keepsOrder)
 		}
 		cases = append(cases, backendCase{
 			name: out.Reason, rule: between(10*time.Second, 610*time.Second, refusesAll(out)), outage: true, musts: musts,

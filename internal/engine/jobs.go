@@ -223,7 +223,7 @@ func (u logUser) read(job *lane.LogJob, out *lane.LogResult) error {
 	next, left := reader.Next, job.Read
 	switch job.Sample {
 	case delivery.Sample:
-		next, left = reader.Sample, lane.Quota{Batches: 1, Bytes: 1}
+		next, left = func() (logstore.Entry, error) { return reader.After(job.SampleAfter) }, lane.Quota{Batches: 1, Bytes: 1}
 	case delivery.Newest:
 		next, left = reader.Newest, lane.Quota{Batches: 1, Bytes: 1}
 	default:

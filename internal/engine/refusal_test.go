@@ -136,6 +136,24 @@ func TestBacklogTooOldDoesNotStallTheLane(t *testing.T) {
 	}, withBackendDown)
 }
 
+// The scouts have been through the whole log during the outage, and no new data comes.
+func TestBacklogThatGrewTooOldInAnOutageDoesNotStallTheLane(t *testing.T) {
+	skipUnderRace(t)
+	t.Parallel()
+	eachOrder(t, func(r *rig) {
+		r.fill(logsLane, 4*mib)
+		old := len(r.items)
+		r.pass(time.Second)
+		r.fill(logsLane, mib)
+		r.answer(refuse(reply.Failed))
+		r.pass(4 * time.Minute)
+		r.answer(only(func(req request) bool { return slices.Min(req.ids) < old }, refuse(reply.Invalid)))
+		r.pass(10 * time.Minute)
+		young := slices.DeleteFunc(r.missing(), func(id int) bool { return id < old })
+		assert.Less(r, len(young), 32)
+	}, withBackendDown)
+}
+
 func TestMemoryDropsWhatIsRefusedForGood(t *testing.T) {
 	t.Parallel()
 	run(t, func(r *rig) {

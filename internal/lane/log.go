@@ -33,11 +33,18 @@ type logView struct {
 
 	wantSample   delivery.Need
 	sample       *Batch         // a batch from further on, in the window for scouts only; nothing is read in order while it is out
-	sampledAll   bool           // no batch is left to sample
 	vouchedUntil logstore.Entry // the last sample that passed
+	walk         walk
 
 	// After a failure, when to try again.
 	readAt, writeAt, flushAt time.Time
+}
+
+// walk is how far the scouts have come through the log.
+type walk struct {
+	number uint64         // the window's
+	last   logstore.Entry // the next sample follows it
+	ended  bool           // no batch is left to sample
 }
 
 type runningJob struct {
@@ -92,6 +99,7 @@ type LogJob struct {
 	Read               Quota
 	WithBodies         bool
 	Sample             delivery.Need
+	SampleAfter        logstore.Entry
 	Append             []logstore.Batch
 }
 
@@ -156,7 +164,7 @@ func (l *Lane) startLogJob() {
 		}
 		job.Purge, job.Read = g.purge, l.toRead()
 		if job.Read == (Quota{}) {
-			job.Sample = g.wantSample
+			job.Sample, job.SampleAfter = g.wantSample, g.walk.last
 		} else {
 			job.WithBodies = l.Proven() && !l.env.MemoryFull
 		}
@@ -206,6 +214,9 @@ func (l *Lane) Logged(result LogResult, now time.Time) {
 	sampled := ended.job.Sample != delivery.Nothing
 	for _, loaded := range result.Read {
 		l.takeStored(loaded, sampled)
+		if ended.job.Sample == delivery.Sample && ended.job.SampleAfter == g.walk.last {
+			g.walk.last = loaded.Entry
+		}
 	}
 	for i, entry := range result.Appended {
 		l.spilled(ended.appending[i], entry)
@@ -217,9 +228,9 @@ func (l *Lane) Logged(result LogResult, now time.Time) {
 		l.putBack(entry)
 	}
 	if len(result.Read)+len(result.Appended) > 0 {
-		g.sampledAll = false
+		g.walk.ended = false
 	} else if sampled {
-		g.sampledAll = len(result.Lost) == 0 && !result.ReadFailed
+		g.walk.ended = len(result.Lost) == 0 && !result.ReadFailed
 	}
 
 	if result.ReadFailed {

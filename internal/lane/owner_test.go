@@ -237,7 +237,7 @@ func (o *owner) useLog(job *LogJob) (result LogResult) {
 	next, most := reader.Next, min(job.Read.Batches, job.Read.Bytes/(batchItems*itemSize))
 	switch job.Sample {
 	case delivery.Sample:
-		next, most = reader.Sample, 1
+		next, most = func() (logstore.Entry, error) { return reader.After(job.SampleAfter) }, 1
 	case delivery.Newest:
 		next, most = reader.Newest, 1
 	default:

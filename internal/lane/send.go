@@ -146,7 +146,7 @@ func (l *Lane) supply() delivery.Supply[*Batch] {
 		Usable: func(b *Batch) bool {
 			return b.entry == nil || turn && (readable || b.body != nil) && (b != l.log.sample || l.window.Scouting())
 		},
-		More: l.log.unread > 0 && !l.log.sampledAll && readable,
+		More: l.log.unread > 0 && !l.log.walk.ended && readable,
 	}
 	waiting := l.notBegun()
 	supply.Coming = readable && l.toRead() != Quota{} || len(waiting) > 0 && l.mayBegin(waiting[0])
@@ -161,6 +161,9 @@ func (l *Lane) dispatch() {
 		senders++
 	}
 	l.reserved, l.log.wantSample = false, delivery.Nothing
+	if number := l.window.Walk(); number != l.log.walk.number {
+		l.log.walk = walk{number: number, last: narrow(l.log.vouchedUntil, otlpwire.Range{})}
+	}
 	if !l.window.Scouting() && (!l.window.Failing() || len(l.begun) == 1) {
 		l.putSampleBack()
 	}
@@ -256,7 +259,6 @@ func (l *Lane) Sent(r *Request, out *reply.Outcome, took time.Duration, now time
 	}
 	l.turns.roundTrip = max(took, l.turns.roundTrip-l.turns.roundTrip/8)
 	l.log.deliveries++
-	l.log.sampledAll = false
 	l.countDelivered(int64(r.Items), int64(min(max(out.Rejected, 0), r.Items)), r.Replay, out.Reason)
 }
 

@@ -27,7 +27,6 @@ type Log struct {
 	segments []*segment  // oldest first
 	active   *segment    // the last, while it may be appended to
 	next     segmentName // of the next new segment, once active is closed
-	sampled  place       // where Reader.Sample goes on
 
 	changed    bool // since the last Flush
 	exists     bool // the directory may

@@ -38,7 +38,7 @@ type model struct {
 	items       []modelItem
 	held        []Entry
 	next        int
-	sampled     item // the last that Sample has passed
+	sampled     Entry
 	faulty      bool // the step's disk may fail
 }
 
@@ -90,7 +90,6 @@ func (m *model) append() {
 
 func (m *model) take() {
 	e, err := m.log.Next()
-	m.sampled = item{}
 	waiting := m.in(unread)
 	if len(waiting) == 0 {
 		require.ErrorIs(m.t, err, io.EOF)
@@ -118,13 +117,15 @@ func (m *model) sample() {
 	if newest {
 		slices.Reverse(waiting)
 	} else {
-		take, waiting = r.Sample, slices.DeleteFunc(waiting, func(it item) bool {
-			return it.id < m.sampled.id || it.id == m.sampled.id && it.index <= m.sampled.index
+		take = func() (Entry, error) { return r.After(m.sampled) }
+		waiting = slices.DeleteFunc(waiting, func(it item) bool {
+			return it.id < int(m.sampled.Oldest) || it.id == int(m.sampled.Oldest) && it.index < m.sampled.Hi
 		})
 	}
 	e, err := take()
 	if len(waiting) == 0 {
 		require.ErrorIs(m.t, err, io.EOF)
+		m.sampled = Entry{}
 		return
 	}
 	if m.failed(err) {
@@ -136,7 +137,7 @@ func (m *model) sample() {
 	}
 	require.Equal(m.t, waiting[:n], itemsOf(e))
 	if !newest {
-		m.sampled = waiting[n-1]
+		m.sampled = e
 	}
 	m.move(e, taken)
 	m.held = append(m.held, e)
@@ -181,7 +182,7 @@ func (m *model) evict() {
 // reopen is a clean restart.
 func (m *model) reopen() {
 	require.NoError(m.t, m.log.Flush())
-	m.disk, m.held, m.sampled = m.disk.Kill(), nil, item{}
+	m.disk, m.held, m.sampled = m.disk.Kill(), nil, Entry{}
 	m.items = slices.DeleteFunc(m.items, func(it modelItem) bool { return it.state == done })
 	for i := range m.items {
 		m.items[i].state = unread

@@ -51,21 +51,13 @@ func (l *Log) Next() (Entry, error) {
 
 // Next takes the oldest unread items that lie together in one batch. It reads only headers.
 // Items that it reports as damaged are done, and the next call goes on behind them.
-func (r *Reader) Next() (Entry, error) {
-	r.log.sampled = place{}
-	e, err := r.find(place{})
-	if err == nil {
-		r.log.Take(e)
-	}
-	return e, err
-}
+func (r *Reader) Next() (Entry, error) { return r.After(Entry{}) }
 
-// Sample is Next, but goes on behind the last sample, even if that was put back. So a caller can
-// look through a log of any length. A call of Next starts it over.
-func (r *Reader) Sample() (Entry, error) {
-	e, err := r.find(r.log.sampled)
+// After is Next for the items behind an entry's. With it, a caller that puts each entry back can look
+// through a log of any length.
+func (r *Reader) After(last Entry) (Entry, error) {
+	e, err := r.find(place{last.segment.number, last.interval().hi})
 	if err == nil {
-		r.log.sampled = place{e.segment.number, e.interval().hi}
 		r.log.Take(e)
 	}
 	return e, err
