@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/golang/snappy"
+	"github.com/pierrec/lz4/v4"
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/pdata/pprofile/pprofileotlp"
 	"google.golang.org/grpc/codes"
@@ -66,10 +67,10 @@ func (r *relay) serveHTTP(ctx context.Context, cfg *HTTPConfig) error {
 }
 
 // ownEncodings lists those that the relay decompresses in place of confighttp: gzip and zstd to
-// keep them, and snappy because confighttp decodes it whole before the relay has memory for it.
+// keep them, and snappy and lz4 because confighttp would take megabytes for them that the relay has not counted.
 // A middleware expects a decompressed body.
 func ownEncodings(cfg *confighttp.ServerConfig) []string {
-	return slices.DeleteFunc([]string{"gzip", "zstd", "snappy"}, func(name string) bool {
+	return slices.DeleteFunc([]string{"gzip", "zstd", "snappy", "lz4"}, func(name string) bool {
 		return len(cfg.Middlewares) > 0 || cfg.CompressionAlgorithms != nil && !slices.Contains(cfg.CompressionAlgorithms, name)
 	})
 }
@@ -132,8 +133,19 @@ func (h *httpHandler) receive(c *claim, w http.ResponseWriter, r *http.Request) 
 	if codec, ok := codecs[name]; ok {
 		return c.inflate(codec, data, h.limit)
 	}
-	data, err = c.unsnappy(data, h.limit)
+	if name == "lz4" {
+		data, err = c.unlz4(data, h.limit)
+	} else {
+		data, err = c.unsnappy(data, h.limit)
+	}
 	return body{raw: data}, err
+}
+
+func (c *claim) unlz4(compressed []byte, limit int) ([]byte, error) {
+	if err := c.take(2 * int64(lz4.Block4Mb)); err != nil { // the decoder's own buffers
+		return nil, err
+	}
+	return c.readAll(lz4.NewReader(bytes.NewReader(compressed)), -1, limit)
 }
 
 // unsnappy takes a block or a framed stream, because clients send both under one name.

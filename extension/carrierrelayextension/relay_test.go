@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -279,6 +280,24 @@ func TestStalledClientsGiveWay(t *testing.T) {
 			assert.Equal(t, want, first())
 		})
 	}
+}
+
+func TestStalledLZ4ClientsHoldNoDecoder(t *testing.T) {
+	const clients = 16
+	const start = "\x04\x22\x4d\x18\x60\x70\x73" + "\x01\x00\x00\x80" + "x" // a frame of 4 MiB blocks, and a block of one byte
+	r := newRig(t, "", nil, func(context.Context, otlpwire.Request) error { return nil })
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for range clients {
+		conn, err := net.Dial("tcp", r.httpAddress)
+		require.NoError(t, err)
+		defer conn.Close()
+		_, err = fmt.Fprintf(conn, "POST /v1/logs HTTP/1.1\r\nHost: relay\r\nContent-Type: %s\r\nContent-Encoding: lz4\r\nContent-Length: 100\r\n\r\n%s", protobufType, start)
+		require.NoError(t, err)
+	}
+	r.awaitHolders(clients)
+	runtime.ReadMemStats(&after)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(clients*mib))
 }
 
 func TestARequestThatWaitsForTheQueueGivesWay(t *testing.T) {
