@@ -56,7 +56,7 @@ func TestPermanentErrorIsNotTakenAtItsWord(t *testing.T) {
 			})
 			in := startAll(t, settings(""), b.config(t, t.TempDir()), otlpwire.Logs)[0]
 			b.await(t, otlpwire.Logs, mustSend(t, in, 1))
-			assert.Zero(t, givenUp(in.engine.Load().Stats().Signals[otlpwire.Logs].Totals))
+			assert.Zero(t, in.engine.Load().Stats().Signals[otlpwire.Logs].GivenUp())
 		})
 	}
 }

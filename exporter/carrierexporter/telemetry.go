@@ -139,7 +139,7 @@ func (t *telemetry) observe(o metric.Observer, stats engine.Stats) {
 	for signal, s := range stats.Signals {
 		stock := &t.signals[signal]
 		o.ObserveInt64(stock.sent, s.Delivered, stock.endpoint)
-		o.ObserveInt64(stock.sendFailed, givenUp(s.Totals), stock.endpoint)
+		o.ObserveInt64(stock.sendFailed, s.GivenUp(), stock.endpoint)
 		o.ObserveInt64(stock.enqueueFailed, s.NotAccepted, component)
 		t.observeSignal(o, signal, s)
 		if t.tenants != nil {
@@ -186,9 +186,6 @@ func (t *telemetry) observeTenants(o metric.Observer, signal otlpwire.Signal, s 
 		o.ObserveFloat64(t.ExporterCarrierTenantOldestItemAge, age(series.oldest), attrs)
 	}
 }
-
-// givenUp counts the items that will not be sent again.
-func givenUp(t engine.Totals) int64 { return t.DeadLettered + t.Lost() }
 
 // age is in seconds, and 0 for an empty queue or after the clock was set back.
 func age(oldest time.Time) float64 {

@@ -31,7 +31,7 @@ const (
 type tenantCounts [retries + 1]int64
 
 func countsOf(t engine.Totals) tenantCounts {
-	return tenantCounts{accepted: t.Accepted, delivered: t.Delivered, failed: givenUp(t), retries: t.Retries}
+	return tenantCounts{accepted: t.Accepted, delivered: t.Delivered, failed: t.GivenUp(), retries: t.Retries}
 }
 
 // tenantSeries holds the figures of one tenant, or of all those that have no series of their own.
