@@ -211,7 +211,7 @@ func (w *Window[B]) Review(now time.Time, canDefer bool) (leaving []*Request[B])
 		switch id := r.Pieces[0].Source; {
 		case r.state == waiting && canDefer && w.overdue(r, now) && (known || w.passed > r.failedAt):
 			w.note(id, source{w.sources[id].strikes, true})
-		case r.state == waiting || !known && w.passed <= r.failedAt:
+		case r.state == waiting || !known && w.passed <= r.search.tick:
 			continue
 		case !w.confirmed && !w.set.Thorough && !r.retested:
 			// The first sign of bad data may have been a short outage. One more refusal settles that.
@@ -219,6 +219,8 @@ func (w *Window[B]) Review(now time.Time, canDefer bool) (leaving []*Request[B])
 				r.state, r.retested, r.started, r.notBefore = ready, true, w.tick, time.Time{}
 			}
 			continue
+		case !known && w.passed <= r.failedAt:
+			continue // an outage may have begun during the search
 		default:
 			w.confirmed = true
 		}

@@ -208,7 +208,12 @@ func (w *Window[B]) vouch(scout Piece[B], now time.Time) {
 			w.badUntil = now.Add(memory)
 		}
 	}
-	w.confirmed = false // the refusals may have been an outage that has just ended
+	if w.sincePass >= longStreak { // the refusals may have been an outage that has just ended
+		w.confirmed = false
+		for _, r := range w.tried {
+			r.retested = false
+		}
+	}
 	w.rewrite(holdsIt, func(p Piece[B]) []Piece[B] {
 		return slices.DeleteFunc([]Piece[B]{p.slice(p.Lo, scout.Lo), p.slice(scout.Hi, p.Hi)}, func(p Piece[B]) bool { return p.Len() == 0 })
 	}, false)

@@ -155,7 +155,7 @@ func TestRequestsThatAFailureLeadsTo(t *testing.T) {
 		"a passing outage": {refusesIf(reply.Unavailable, firstFew(4)), "0-15! 0-15! 0! 0-15! 0 1-15", nil},
 		"one bad item": {
 			refusesIf(reply.Invalid, holding(5)),
-			"0-15! 0-15! 0-7! 0-3 4-7! 4-5! 4 5! 5! 5! 5! 5! 6-7 5! 8-11 12-15",
+			"0-15! 0-15! 0-7! 0-3 4-7! 4-5! 4 5! 5! 5! 5! 5! 5! 6-7 8-11 12-15",
 			[]int{5},
 		},
 	} {

@@ -387,7 +387,13 @@ func TestBackendRefusesALongRunOfOldData(t *testing.T) {
 		bad:    func(s *site, id int) bool { return s.partOf(id).due < 3*time.Minute },
 		rule:   firstOf(awayUntil(4*time.Minute), refusesWhole(status400)),
 		adjust: func(l *load) { l.interval, l.lasts = 5*l.interval, 6*time.Minute },
-		musts:  []must{allArrives, catchesUpWithin(time.Minute)},
+		musts: []must{allArrives, func(t trial) {
+			if t.order == FreshFirst { // its backlog has a quarter of the senders
+				catchesUpWithin(4 * time.Minute)(t)
+			} else {
+				catchesUpWithin(time.Minute)(t)
+			}
+		}},
 	})
 }
 
