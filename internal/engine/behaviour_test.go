@@ -324,21 +324,22 @@ func TestBackendLimitsRequests(t *testing.T) {
 }
 
 func TestBackendNeverHasRoomForOneStream(t *testing.T) {
-	// An ordered lane waits once for each source before it lets the source's later data pass. Where every
-	// request fails, a backlog forms until the first is deferred, and fresh_first leaves that for last.
+	// An ordered lane waits once for each source before it lets the source's later data pass.
 	keepsUpOnceOvertaken := func(t trial) {
-		if t.order.Ordered() && t.sources == 1 || t.order != OldestFirst && t.queuedEnd > int64(t.good/10) {
+		if t.order.Ordered() && (t.sources == 1 || t.queuedEnd > int64(t.good/10)) {
 			catchesUpWithin(3 * patience)(t) // that wait, two backoffs, and the backlog
 		} else {
 			keepsUp(t)
 		}
 	}
 	musts := []must{allArrives, keepsUpOnceOvertaken, staysQueued}
+	// Where every request fails, strict waits for each source in turn, and fresh_first leaves the backlog that forms for last.
+	defaultOrders := func(v variant) bool { return v.order == "oldest_first" || v.order == "per_source" }
 	runCases(t,
 		backendCase{name: "503 for a source", bad: ofOddSource, rule: refusesWhole(status503), holdsOrder: true, musts: musts},
 		backendCase{name: "429 for a source, storing the rest", bad: ofOddSource, rule: storesTheGood(status429), holdsOrder: true, musts: musts},
-		backendCase{name: "429 for an item in 50, storing the rest", bad: oneIn(50), rule: storesTheGood(status429), holdsOrder: true, musts: musts},
-		backendCase{name: "503 for an item in 50, storing the rest", bad: oneIn(50), rule: storesTheGood(status503), holdsOrder: true, musts: musts},
+		backendCase{name: "429 for an item in 50, storing the rest", bad: oneIn(50), rule: storesTheGood(status429), holdsOrder: true, musts: musts, only: defaultOrders},
+		backendCase{name: "503 for an item in 50, storing the rest", bad: oneIn(50), rule: storesTheGood(status503), holdsOrder: true, musts: musts, only: defaultOrders},
 		backendCase{name: "503 for an item in 2000", bad: oneIn(2000), rule: refusesWhole(status503), holdsOrder: true, musts: []must{staysQueued}},
 		backendCase{name: "503 for an item, storing the rest", bad: oneItem, rule: storesTheGood(status503), holdsOrder: true, musts: musts})
 }
