@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -90,7 +91,9 @@ func (b *tlsBackend) changeCA(t *testing.T) {
 	b.cert.Store(&tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private})
 }
 
-func (b *tlsBackend) spoilOpenConnections() { b.spoiledUpTo.Store(b.opened.Load()) }
+// spoilConnections includes later ones, because a busy HTTP/1 client may drop a connection instead of reusing it.
+func (b *tlsBackend) spoilConnections()   { b.spoiledUpTo.Store(math.MaxInt32) }
+func (b *tlsBackend) mendNewConnections() { b.spoiledUpTo.Store(b.opened.Load()) }
 
 func (b *tlsBackend) awaitOneOpenConnection(t *testing.T) {
 	assert.Eventually(t, func() bool { return b.opened.Load()-b.closed.Load() == 1 }, patience, time.Millisecond)
@@ -102,10 +105,11 @@ func answerWith(code int) http.HandlerFunc {
 
 func TestSilentConnectionIsReplaced(t *testing.T) {
 	eachProtocol(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, func(t *testing.T, d Destination, b *tlsBackend) {
-		b.spoilOpenConnections()
+		b.spoilConnections()
 		require.Eventually(t, func() bool {
 			return sendWithin(t, d, 100*time.Millisecond, nil).Verdict == reply.TimedOut
 		}, patience, time.Millisecond)
+		b.mendNewConnections()
 		assert.Equal(t, reply.Outcome{}, sendWithin(t, d, patience, nil))
 		b.awaitOneOpenConnection(t)
 	})
@@ -113,10 +117,11 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 
 func TestConnectionThatGetsOnly503IsReplaced(t *testing.T) {
 	eachProtocol(t, answerWith(http.StatusServiceUnavailable), func(t *testing.T, d Destination, b *tlsBackend) {
-		b.spoilOpenConnections()
+		b.spoilConnections()
 		for range failuresToRedial {
 			require.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
 		}
+		b.mendNewConnections()
 		assert.Equal(t, reply.Outcome{}, send(t, d, nil))
 		b.awaitOneOpenConnection(t)
 	})
@@ -135,11 +140,11 @@ func TestNewCAIsRead(t *testing.T) {
 
 func TestBadDataKeepsItsConnection(t *testing.T) {
 	eachProtocol(t, answerWith(http.StatusBadRequest), func(t *testing.T, d Destination, b *tlsBackend) {
-		b.spoilOpenConnections()
+		b.spoilConnections()
 		for range 5 * failuresToRedial {
 			require.Equal(t, reply.Invalid, send(t, d, nil).Verdict)
 		}
-		assert.EqualValues(t, 1, b.opened.Load())
+		assert.Zero(t, d.(*otlpDestination).redialedAt)
 	})
 }
 
@@ -152,7 +157,7 @@ func TestConnectionThatBreaksUnderARequest(t *testing.T) {
 	}
 	eachProtocol(t, hangUp, func(t *testing.T, d Destination, b *tlsBackend) {
 		backend.Store(b)
-		b.spoilOpenConnections()
+		b.spoilConnections()
 		assert.Equal(t, reply.Unavailable, send(t, d, nil).Verdict)
 	})
 }
