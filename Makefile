@@ -85,9 +85,11 @@ check-generated: $(MDATAGEN)
 		$(MAKE) --no-print-directory generate && \
 		{ diff -ru "$$before/exporter" exporter && diff -ru "$$before/extension" extension || { echo "Generated files were stale; they are now current."; exit 1; }; }
 
+# Nothing runs these builds, so they are not optimised.
+CROSS_BUILD := go build -gcflags 'all=-N -l -dwarf=false' -o /dev/null ./...
 cross:
-	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=darwin GOARCH=arm64 go build -o /dev/null ./...)
-	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=windows GOARCH=amd64 go build -o /dev/null ./...)
+	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=darwin GOARCH=arm64 $(CROSS_BUILD))
+	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=windows GOARCH=amd64 $(CROSS_BUILD))
 
 tidy:
 	$(call each,$(MODULES) $(BACKEND_MODULES) internal/tools,go mod tidy)
