@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t otelcol-carrier:0.1.0 .
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 ENV CGO_ENABLED=0
 WORKDIR /src
 COPY . .

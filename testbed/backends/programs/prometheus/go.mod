@@ -1,6 +1,6 @@
 module github.com/otelcarrier/carrier/testbed/backends/programs/prometheus
 
-go 1.26.7
+go 1.27.0
 
 tool github.com/prometheus/prometheus/cmd/prometheus
 

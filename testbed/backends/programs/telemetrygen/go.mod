@@ -1,6 +1,6 @@
 module github.com/otelcarrier/carrier/testbed/backends/programs/telemetrygen
 
-go 1.26.0
+go 1.27.0
 
 tool github.com/open-telemetry/opentelemetry-collector-contrib/cmd/telemetrygen
 
