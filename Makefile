@@ -39,8 +39,12 @@ carrierctl: $(CTL)
 $(CTL): builder-config.yaml $(SOURCES) $(wildcard cmd/carrierctl/*.go cmd/carrierctl/go.*)
 	$(BUILD_ENV) go build -C cmd/carrierctl -ldflags "-X main.version=$(VERSION)" -o ../../$@ .
 
-$(BUILDER) $(MDATAGEN) $(LINTER): internal/tools/go.mod internal/tools/go.sum
-	$(BUILD_ENV) go build -C internal/tools -o ../../$@ $$(go list -C internal/tools tool | grep '/$(basename $(@F))$$')
+$(BUILDER) $(MDATAGEN): internal/tools/go.mod internal/tools/go.sum
+	$(BUILD_ENV) go build -C $(<D) -o "$(CURDIR)/$@" go.opentelemetry.io/collector/cmd/$(basename $(@F))
+	@touch $@
+
+$(LINTER): internal/tools/lint/go.mod internal/tools/lint/go.sum
+	$(BUILD_ENV) go build -C $(<D) -o "$(CURDIR)/$@" tool
 	@touch $@
 
 run: $(COLLECTOR)
@@ -92,7 +96,7 @@ cross:
 	$(call each,$(SHIPPED),$(BUILD_ENV) GOOS=windows GOARCH=amd64 $(CROSS_BUILD))
 
 tidy:
-	$(call each,$(MODULES) $(BACKEND_MODULES) internal/tools,go mod tidy)
+	$(call each,$(MODULES) $(BACKEND_MODULES) internal/tools internal/tools/lint,go mod tidy)
 
 clean:
 	rm -rf bin dist

@@ -62,6 +62,11 @@ func (r *relay) serveGRPC(ctx context.Context, cfg *configgrpc.ServerConfig) err
 	if err != nil {
 		return err
 	}
+	registrar, err := cfg.ServiceRegistrar(ctx, r.host.GetExtensions(), server) // authenticates before a message is read
+	if err != nil {
+		server.Stop()
+		return err
+	}
 	for _, route := range routes {
 		method := &grpcMethod{
 			route:         route,
@@ -70,7 +75,7 @@ func (r *relay) serveGRPC(ctx context.Context, cfg *configgrpc.ServerConfig) err
 			hasMiddleware: len(cfg.Middlewares) > 0,
 			info:          grpc.UnaryServerInfo{FullMethod: "/" + services[route.signal] + "/Export"},
 		}
-		server.RegisterService(&grpc.ServiceDesc{
+		registrar.RegisterService(&grpc.ServiceDesc{
 			ServiceName: services[route.signal],
 			Methods:     []grpc.MethodDesc{{MethodName: "Export", Handler: method.handle}},
 		}, nil)
@@ -102,7 +107,7 @@ type stream interface {
 	WriteStatus(*status.Status) error
 }
 
-// handle reads the message itself, after authentication. It has gRPC read it instead if a later
+// handle reads the message itself. It has gRPC read it instead if a later
 // version's stream has other methods, or if a middleware may want to see it.
 //
 //nolint:revive // gRPC gives the order of the arguments

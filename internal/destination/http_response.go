@@ -35,10 +35,13 @@ type httpBody struct {
 
 func readResponse(response *http.Response, hidden secrets) reply.Outcome {
 	var body httpBody
-	var err error
 	body.mediaType, _, _ = mime.ParseMediaType(response.Header.Get("Content-Type"))
-	body.data, err = io.ReadAll(io.LimitReader(response.Body, maxReplySize))
-	body.broken = err != nil
+	// The body of a 101 is the bare connection, and no deadline ends a read from it.
+	if response.StatusCode != http.StatusSwitchingProtocols {
+		var err error
+		body.data, err = io.ReadAll(io.LimitReader(response.Body, maxReplySize))
+		body.broken = err != nil
+	}
 
 	delivered := response.StatusCode/100 == 2
 	var partial partialSuccess

@@ -229,6 +229,24 @@ func TestHTTPStopsReadingAHugeReply(t *testing.T) {
 	assert.Error(t, <-cutOff)
 }
 
+func TestHTTPDoesNotWaitOnASwitchOfProtocols(t *testing.T) {
+	server := serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if !assert.NoError(t, err) {
+			return
+		}
+		defer conn.Close()
+		assert.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		_, err = io.Copy(io.Discard, conn)
+		assert.NoError(t, err, "the client must hang up")
+	})
+	got := send(t, start(t, httpConfig(server.URL), testHost{}), nil)
+	assert.Equal(t, http.StatusSwitchingProtocols, got.Status)
+	assert.NotEqual(t, reply.Delivered, got.Verdict)
+}
+
 func TestHTTPTimeoutsAndOutages(t *testing.T) {
 	var silent silence
 	server := serveHTTP(t, func(_ http.ResponseWriter, r *http.Request) {
