@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"go.opentelemetry.io/collector/component"
-	"go.opentelemetry.io/collector/exporter"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	metricnoop "go.opentelemetry.io/otel/metric/noop"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
@@ -27,13 +26,12 @@ func (f folder) doOffline(ctx context.Context, config *carrierexporter.Config, l
 	set := config.EngineSettings(component.ID{}, task.Signals)
 	set.Directory, set.Logger = f.path, logger
 	if !task.Purge {
-		set.Destination, err = destination.New(config.Destination, destination.Settings{Signals: task.Signals, Settings: exporter.Settings{
+		set.Destination, err = destination.New(config.Destination, destination.Settings{
+			Signals:   task.Signals,
 			BuildInfo: component.BuildInfo{Description: "carrierctl", Version: version},
-			TelemetrySettings: component.TelemetrySettings{
-				Logger: zap.NewNop(), Resource: pcommon.NewResource(),
-				TracerProvider: tracenoop.NewTracerProvider(), MeterProvider: metricnoop.NewMeterProvider(),
-			},
-		}})
+			Logger:    zap.NewNop(), Resource: pcommon.NewResource(),
+			TracerProvider: tracenoop.NewTracerProvider(), MeterProvider: metricnoop.NewMeterProvider(),
+		})
 		if err != nil {
 			return p, err
 		}

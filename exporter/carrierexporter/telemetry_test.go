@@ -19,7 +19,6 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/otelcarrier/carrier/internal/engine"
-	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/reply"
 )
@@ -111,11 +110,11 @@ func TestEveryFigureHasItsMetric(t *testing.T) {
 	ring, log, oldest := engine.Tier{Items: 8, Bytes: 100}, engine.Tier{Items: 9, Bytes: 200}, time.Now().Add(-time.Hour)
 	stats := engine.Stats{Signals: map[otlpwire.Signal]engine.SignalStats{}, DiskUsed: 11, DiskLimit: 12, DeadLettersEvicted: 13, DeadLetters: 21, DiskFailing: true}
 	for _, signal := range otlpwire.Signals {
-		stats.Signals[signal] = engine.SignalStats{Stats: lane.Stats{Totals: engine.Totals{Delivered: 1000 + int64(signal)}}}
+		stats.Signals[signal] = engine.SignalStats{Delivered: 1000 + int64(signal)}
 	}
 	stats.Signals[otlpwire.Logs] = engine.SignalStats{
-		Stats: lane.Stats{Totals: totals, Ring: ring, Log: log, Oldest: oldest}, Capacity: 14, NotAccepted: 15, Blocked: 16 * time.Second,
-		Lanes: []engine.LaneStats{{Stats: lane.Stats{Totals: totals, Ring: ring, Log: log, Oldest: oldest}}},
+		Totals: totals, Ring: ring, Log: log, Oldest: oldest, Capacity: 14, NotAccepted: 15, Blocked: 16 * time.Second,
+		Lanes: []engine.LaneStats{{Totals: totals, Ring: ring, Log: log, Oldest: oldest}},
 	}
 	require.NoError(t, tel.watch(func() engine.Stats { return stats }))
 	tel.recordAttempt(engine.Attempt{Signal: otlpwire.Logs, QueueWait: 17 * time.Second, SendTime: 18 * time.Second})

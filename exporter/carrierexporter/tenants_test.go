@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/otelcarrier/carrier/internal/engine"
-	"github.com/otelcarrier/carrier/internal/lane"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
 )
@@ -40,9 +39,9 @@ func TestTenantCountersOutliveTheirLane(t *testing.T) {
 		{total: 18, named: 17, overflow: 1},       // took one more, unseen, and expired
 		{since: 2, lane: 4, total: 22, named: 21, overflow: 1},
 	} {
-		stats := engine.SignalStats{Stats: lane.Stats{Totals: engine.Totals{Accepted: step.total}}}
+		stats := engine.SignalStats{Accepted: step.total}
 		if step.lane > 0 {
-			stats.Lanes = []engine.LaneStats{{Tenant: tenantOf("a"), Since: time.Unix(step.since, 0), Stats: lane.Stats{Totals: engine.Totals{Accepted: step.lane}}}}
+			stats.Lanes = []engine.LaneStats{{Tenant: tenantOf("a"), Since: time.Unix(step.since, 0), Accepted: step.lane}}
 		}
 		series := byLabel(ledger.update(otlpwire.Logs, stats))
 		assert.Equal(t, step.named, series["t=a"].counts[accepted], step)
@@ -69,7 +68,7 @@ func TestTenantSeriesStayBoundedMonotonicAndComplete(t *testing.T) {
 				delete(lanes, tenant)
 			}
 		}
-		stats := engine.SignalStats{Stats: lane.Stats{Totals: totals, Oldest: time.Now()}}
+		stats := engine.SignalStats{Totals: totals, Oldest: time.Now()}
 		for _, lane := range lanes {
 			stats.Lanes, stats.Log.Items = append(stats.Lanes, lane), stats.Log.Items+lane.Log.Items
 			if lane.Oldest.Before(stats.Oldest) {

@@ -49,12 +49,12 @@ func (b *bench) add(items int, sources ...uint64) {
 	batch := b.items
 	for i, source := range sources {
 		b.parts[batch] = append(b.parts[batch], Piece[int]{
-			Range: otlpwire.Range{Lo: b.items, Hi: b.items + items}, Size: items * itemSize, Source: source, Record: i, Part: i,
+			Lo: b.items, Hi: b.items + items, Size: items * itemSize, Source: source, Record: i, Part: i,
 		})
 		b.items += items
 	}
 	at := b.now.UnixNano()
-	b.Add(Piece[int]{Batch: batch, Range: otlpwire.Range{Lo: batch, Hi: b.items}, Size: (b.items - batch) * itemSize, Oldest: at, Newest: at})
+	b.Add(Piece[int]{Batch: batch, Lo: batch, Hi: b.items, Size: (b.items - batch) * itemSize, Oldest: at, Newest: at})
 }
 
 // begin starts the next request, if there is one.

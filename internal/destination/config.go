@@ -214,7 +214,7 @@ func (c *HTTPConfig) URL(signal otlpwire.Signal) (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	return base.JoinPath(protocols[signal].httpPath), nil
+	return base.JoinPath(protocols[signal].httpPath), nil //nolint:gosec // the path is a constant
 }
 
 func parseEndpoint(key, endpoint string) (*url.URL, error) {

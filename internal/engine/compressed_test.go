@@ -137,8 +137,10 @@ func TestCompressedRecordsOutliveAChangeOfCodec(t *testing.T) {
 func TestTheAppraiserFollowsWhatMergingSaves(t *testing.T) {
 	t.Parallel()
 	wire := otlpwire.Compression{Codec: otlpwire.Zstd}
-	rules := lane.Rules{Codec: wire.Codec}
-	rules.BatchSize = 16 * kib
+	rules := lane.Rules{
+		Codec:     wire.Codec,
+		BatchSize: 16 * kib,
+	}
 	a := appraiser{wire: wire, rules: &rules}
 	// kept offers requests that have some of their 5,000 bytes in common, and returns how many are kept.
 	kept := func(requests, common int) (n int) {

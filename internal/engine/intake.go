@@ -14,7 +14,6 @@ import (
 
 	"github.com/otelcarrier/carrier/internal/caller"
 	"github.com/otelcarrier/carrier/internal/lane"
-	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 	"github.com/otelcarrier/carrier/internal/queuedir"
 	"github.com/otelcarrier/carrier/internal/ringqueue"
@@ -224,13 +223,12 @@ func (p *putting) aroundRing(entry *ringqueue.Entry, cause error) error {
 		compression = otlpwire.Compression{} // a copy
 	}
 	answered := make(chan struct{})
-	guest := &lane.Guest{Origin: lane.Client, Done: func() { close(answered) }, Batch: logstore.Batch{
-		Meta: logstore.Meta{
-			Key: entry.Key, Signal: uint8(p.signal), Codec: uint8(p.wire.Codec),
-			Items: entry.Items, RawSize: cmp.Or(entry.RawSize, len(entry.Payload)), Oldest: entry.Time, Newest: entry.Time,
-		},
+	guest := &lane.Guest{
+		Origin: lane.Client, Done: func() { close(answered) },
+		Key: entry.Key, Signal: uint8(p.signal), Codec: uint8(p.wire.Codec),
+		Items: entry.Items, RawSize: cmp.Or(entry.RawSize, len(entry.Payload)), Oldest: entry.Time, Newest: entry.Time,
 		Body: compression.Compress(p.signal, entry.Payload),
-	}}
+	}
 	ctx, done := p.waiting(failure)
 	defer done()
 	p.mail.post(func() { p.host(guest, cause) })

@@ -21,7 +21,7 @@ import (
 
 var (
 	acme, globex = laneID{otlpwire.Logs, "acme"}, laneID{otlpwire.Logs, "globex"}
-	resendAll    = Task{Filter: queuedir.Filter{DeadLetters: true}}
+	resendAll    = Task{DeadLetters: true}
 )
 
 // do gives a task the stated time, and checks the books whenever it reports.
@@ -201,7 +201,7 @@ func TestDeadLettersAreGivenUpOnlyOnce(t *testing.T) {
 		r.bury(acme, 4*kib)
 		r.bury(globex, 4*kib)
 		r.answer(func(request) (reply.Outcome, time.Duration) { return reply.Outcome{Rejected: 3}, 0 })
-		r.mustDo(Task{Filter: queuedir.Filter{DeadLetters: true, Tenants: []string{"acme"}}})
+		r.mustDo(Task{DeadLetters: true, Tenants: []string{"acme"}})
 		r.mustDo(Task{Purge: true, Filter: resendAll.Filter})
 		totals := r.stats().Signals[otlpwire.Logs].Totals
 		assert.EqualValues(r, 11, totals.Lost())
@@ -242,7 +242,7 @@ func TestResendBesideNewDeadLettersThatEvictOldOnes(t *testing.T) {
 			}
 			return reply.Outcome{}, 0
 		})
-		r.puts.Go(func() { r.mustDo(Task{Filter: queuedir.Filter{DeadLetters: true, Tenants: []string{"acme"}}}) })
+		r.puts.Go(func() { r.mustDo(Task{DeadLetters: true, Tenants: []string{"acme"}}) })
 		for range 100 {
 			r.fill(globex, 16*kib)
 			r.pass(100 * time.Millisecond)
@@ -295,7 +295,7 @@ func TestDrainEndsTheBackoff(t *testing.T) {
 		assert.WithinDuration(r, began.Add(10*time.Minute), lanes[0].NextAttempt, time.Second)
 
 		r.answer(nil)
-		p, err := r.do(Task{Filter: queuedir.Filter{Tenants: []string{"acme"}}}, time.Second)
+		p, err := r.do(Task{Tenants: []string{"acme"}}, time.Second)
 		require.NoError(r, err)
 		assert.Equal(r, Progress{Delivered: 800}, p)
 		assert.EqualValues(r, 80, r.queued())
@@ -328,7 +328,7 @@ func TestPurgeWhileRunning(t *testing.T) {
 					r.pass(20 * time.Second)
 				}
 				r.fill(acme, 4*kib)
-				p := r.mustDo(Task{Purge: true, Filter: queuedir.Filter{Tenants: []string{"acme"}}})
+				p := r.mustDo(Task{Purge: true, Tenants: []string{"acme"}})
 				assert.Equal(r, Progress{Purged: 152}, p)
 				assert.EqualValues(r, 152, r.totals().Dropped[Purged])
 
@@ -351,7 +351,7 @@ func TestPurgeByAgeOnAFullDisk(t *testing.T) {
 		r.pass(time.Hour)
 		r.fillUp(logsLane)
 		r.fs.SetHook(memfs.Fail(syscall.ENOSPC, memfs.Create))
-		p, err := r.do(Task{Purge: true, Filter: queuedir.Filter{Before: time.Now().Add(-time.Minute)}}, time.Hour)
+		p, err := r.do(Task{Purge: true, Before: time.Now().Add(-time.Minute)}, time.Hour)
 		require.ErrorIs(r, err, errPurgeUnsaved, "without a cursor, a restart would bring some of it back")
 		assert.EqualValues(r, 2048, p.Purged)
 		r.fs.SetHook(nil)

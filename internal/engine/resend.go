@@ -223,7 +223,7 @@ func (r *resend) laneFor(entry logstore.Entry) *handle {
 
 // host reads a letter, and hands it to its lane.
 func (r *resend) host(entry logstore.Entry) error {
-	e, guest := r.loop, &lane.Guest{Origin: lane.Disk, Batch: logstore.Batch{Meta: entry.Meta}}
+	e, guest := r.loop, &lane.Guest{Origin: lane.Disk, Meta: entry.Meta}
 	body, err := logstore.Read(e.set.FS, entry)
 	guest.Body, guest.Note, guest.Items = body, "", entry.Hi-entry.Lo
 	if err == nil && guest.Items < entry.Items {

@@ -146,10 +146,8 @@ func (s *Settings) ring(signal otlpwire.Signal) ringqueue.Settings {
 func (s *Settings) rules(signal otlpwire.Signal, wire otlpwire.Codec, now time.Time) lane.Rules {
 	policy := policies[s.Policy]
 	return lane.Rules{
-		Settings: delivery.Settings{
-			Order: s.Signals[signal], Senders: s.Senders, Divisible: signal.Divisible(), Timeout: s.Timeout, Retry: s.Retry,
-			BatchSize: min(s.BatchSize, s.RingSize/4), BatchItems: s.BatchItems,
-		},
+		Order: s.Signals[signal], Senders: s.Senders, Divisible: signal.Divisible(), Timeout: s.Timeout, Retry: s.Retry,
+		BatchSize: min(s.BatchSize, s.RingSize/4), BatchItems: s.BatchItems,
 		Signal: signal, Codec: wire, FlushTimeout: s.FlushTimeout, MaxAge: s.MaxAge, Started: now, Durable: s.durable(), Paced: s.ReplayRate > 0,
 		Grace: min(policy.grace, s.BlockTimeout/2), RoomPatience: policy.roomPatience, CallersWait: policy.callersWait,
 	}

@@ -248,7 +248,7 @@ func (l *Lane) Opened(job OpenJob) {
 		}
 		for _, run := range runs {
 			pieces = append(pieces, delivery.Piece[*Batch]{
-				Range:  otlpwire.Range{Lo: at + run.Lo, Hi: at + run.Hi},
+				Lo: at + run.Lo, Hi: at + run.Hi,
 				Size:   int(int64(part.End-part.Start) * int64(run.Len()) / int64(part.Items)),
 				Source: part.Source, Record: record, Part: i,
 			})

@@ -60,10 +60,8 @@ func callersMustNotWait(r *Rules)           { r.CallersWait = false }
 func newOwner(t *testing.T, options ...option) *owner {
 	now := time.Unix(1e6, 0)
 	rules := &Rules{
-		Settings: delivery.Settings{
-			Senders: 4, Divisible: true, BatchSize: batchItems * itemSize, Timeout: 30 * time.Second,
-			Retry: configretry.BackOffConfig{InitialInterval: 5 * time.Second, MaxInterval: 5 * time.Second, Multiplier: 1},
-		},
+		Senders: 4, Divisible: true, BatchSize: batchItems * itemSize, Timeout: 30 * time.Second,
+		Retry:  configretry.BackOffConfig{InitialInterval: 5 * time.Second, MaxInterval: 5 * time.Second, Multiplier: 1},
 		Signal: otlpwire.Logs, FlushTimeout: 200 * time.Millisecond, Started: now, Durable: true, Grace: grace, CallersWait: true,
 	}
 	for _, change := range options {
@@ -86,7 +84,7 @@ func (o *owner) add(items int) {
 func (o *owner) batch(items int) logstore.Batch {
 	at := o.given.Now.UnixNano()
 	return logstore.Batch{
-		Meta: logstore.Meta{Items: items, RawSize: items * itemSize, Oldest: at, Newest: at},
+		Items: items, RawSize: items * itemSize, Oldest: at, Newest: at,
 		Body: make([]byte, items*itemSize),
 	}
 }
@@ -98,7 +96,7 @@ type visit struct {
 }
 
 func (o *owner) host(origin Origin) *visit {
-	v := &visit{Guest: Guest{Batch: o.batch(batchItems), Origin: origin}}
+	v := &visit{Batch: o.batch(batchItems), Origin: origin}
 	v.Done = func() {
 		v.answers++
 		if origin == OtherLane && v.HandedBack == nil {

@@ -115,12 +115,10 @@ func (n segmentName) parseHeader(b []byte, offset int64) (e Entry, ok bool) {
 	}
 	keyEnd := fixedSize + int(le.Uint16(b[44:]))
 	e = Entry{
-		Meta: Meta{
-			Key: string(b[fixedSize:keyEnd]), Note: string(b[keyEnd:length]),
-			Signal: b[48], Codec: b[49],
-			Items: int(le.Uint32(b[32:])), RawSize: int(le.Uint32(b[36:])),
-			Oldest: int64(le.Uint64(b[16:])), Newest: int64(le.Uint64(b[24:])),
-		},
+		Key: string(b[fixedSize:keyEnd]), Note: string(b[keyEnd:length]),
+		Signal: b[48], Codec: b[49],
+		Items: int(le.Uint32(b[32:])), RawSize: int(le.Uint32(b[36:])),
+		Oldest: int64(le.Uint64(b[16:])), Newest: int64(le.Uint64(b[24:])),
 		BodySize: int(le.Uint32(b[40:])),
 		segment:  n, offset: offset, first: int64(le.Uint64(b[8:]) - n.first), bodySum: le.Uint32(b[4:]),
 	}

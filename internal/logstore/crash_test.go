@@ -205,7 +205,7 @@ func TestSegmentOfAFailedAppendStaysDeletedAfterAPowerLoss(t *testing.T) {
 		log, err := Open(disk, "/log", 1<<20)
 		require.NoError(t, err)
 		disk.SetCapacity(disk.Footprint() + 24<<10)
-		batch := Batch{Meta: Meta{Items: 1}, Body: make([]byte, 6<<10)}
+		batch := Batch{Items: 1, Body: make([]byte, 6<<10)}
 		_, err = log.Append([]Batch{batch, batch, batch, batch})
 		require.Error(t, err)
 		require.Empty(t, disk.PowerLoss().Files("/log"), "seed %d", seed)

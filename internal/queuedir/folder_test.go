@@ -72,7 +72,7 @@ func TestUnpack(t *testing.T) {
 	t.Parallel()
 	const first, second = "\x0a\x05\x12\x03\x12\x01a", "\x0a\x05\x12\x03\x12\x01b"
 	body := otlpwire.Compression{Codec: otlpwire.Gzip}.Compress(otlpwire.Logs, []byte(first+second))
-	e := logstore.Entry{Meta: logstore.Meta{Signal: uint8(otlpwire.Logs), Codec: uint8(otlpwire.Gzip), Items: 2, RawSize: len(first + second)}, Hi: 2}
+	e := logstore.Entry{Signal: uint8(otlpwire.Logs), Codec: uint8(otlpwire.Gzip), Items: 2, RawSize: len(first + second), Hi: 2}
 	for lo, want := range []string{first + second, second} {
 		e.Lo = lo
 		raw, err := Unpack(e, body)

@@ -35,7 +35,7 @@ func drawChart(path string, t *timeline) error {
 	var peak float64
 	var lines []plot.Plotter
 	for _, which := range []int{stock, carrier} {
-		line := &plotter.Line{LineStyle: draw.LineStyle{Color: colours[which], Width: lineWidths[which]}}
+		line := &plotter.Line{Color: colours[which], Width: lineWidths[which]}
 		for _, s := range t.samples {
 			owed := float64(s.reports[which].Missing)
 			line.XYs, peak = append(line.XYs, plotter.XY{X: s.at.Seconds(), Y: owed}), max(peak, owed)
@@ -46,7 +46,7 @@ func drawChart(path string, t *timeline) error {
 	from, kill, to := t.outage.Seconds(), t.kill.Seconds(), t.recovery.Seconds()
 	p.Add(
 		&plotter.Polygon{XYs: []plotter.XYs{{{X: from}, {X: from, Y: top}, {X: to, Y: top}, {X: to}}}, Color: shade},
-		&plotter.Line{XYs: plotter.XYs{{X: kill}, {X: kill, Y: top}}, LineStyle: draw.LineStyle{Color: ink, Width: 1, Dashes: []vg.Length{4, 3}}},
+		&plotter.Line{XYs: plotter.XYs{{X: kill}, {X: kill, Y: top}}, Color: ink, Width: 1, Dashes: []vg.Length{4, 3}},
 	)
 	p.Add(lines...)
 	p.X.Min = 0
