@@ -3,7 +3,7 @@ package carrierrelayextension
 import (
 	"bytes"
 	"context"
-	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 
 	"go.opentelemetry.io/collector/consumer/consumererror"
@@ -123,12 +123,13 @@ func decode[R exportRequest](request R, b body, then func(R) error) error {
 
 // boundNesting spares pdata the JSON that would make its stack many times larger than the request.
 // Each level of nesting needs a key named values, perhaps with escapes, so most requests need no scan.
-// The standard library's scan stops at a depth of 10,000, and refuses the invalid forms that pdata also descends into.
+// The scan does not recurse. It stops at a depth of 10,000, and refuses the invalid forms that pdata also descends into.
 func boundNesting(text []byte) error {
-	if bytes.Count(text, []byte("values"))+bytes.Count(text, []byte(`\u`)) <= harmlessNesting || json.Valid(text) {
+	if bytes.Count(text, []byte("values"))+bytes.Count(text, []byte(`\u`)) <= harmlessNesting {
 		return nil
 	}
-	return json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage)) // like pdata, it ignores what follows the first value
+	// Like pdata, it takes repeated keys and invalid UTF-8, and ignores what follows the first value.
+	return jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)).SkipValue()
 }
 
 // checkDepth refuses JSON that is nested too deeply for protobuf. pdata limits only protobuf, so
