@@ -177,13 +177,17 @@ func (w *Window[B]) overdue(r *Request[B], now time.Time) bool {
 }
 
 func (w *Window[B]) patience(r *Request[B]) time.Duration {
-	switch {
-	case !w.set.Order.Ordered():
-		return shortPatience
-	case len(r.Pieces) == 1 && r.Pieces[0].Len() == 1:
-		return itemPatience
+	if len(r.Pieces) == 1 && r.Pieces[0].Len() == 1 {
+		return min(itemPatience, w.lanePatience())
 	}
-	return patience
+	return w.lanePatience()
+}
+
+func (w *Window[B]) lanePatience() time.Duration {
+	if w.set.Order.Ordered() {
+		return patience
+	}
+	return shortPatience
 }
 
 // Review judges the requests that have failed, and returns those that leave the window undelivered. One whose

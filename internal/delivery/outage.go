@@ -75,7 +75,7 @@ func (w *Window[B]) noteFailure(r *Request[B], out reply.Outcome, now time.Time)
 		if w.down && out.Verdict.Refusal() { // the backend is up again, whatever it says
 			w.down, w.streak, w.pauses = false, 0, w.newBackOff()
 		}
-		w.alike, w.alikeSince, w.overtakeAt, w.round = 0, now, now.Add(patience), 0
+		w.alike, w.alikeSince, w.overtakeAt, w.round = 0, now, now.Add(w.lanePatience()), 0
 	}
 	w.last, w.alike, w.stillDown = out, w.alike+1, true
 	switch verdict := out.Verdict; {
@@ -92,7 +92,7 @@ func (w *Window[B]) noteFailure(r *Request[B], out reply.Outcome, now time.Time)
 		w.streak++
 	}
 	// A scout that may overtake follows the oldest item at once, or the backend could recover in between.
-	if out.RetryAfter == 0 || r.Scout && w.set.Order.Ordered() && w.mayOvertake(now) {
+	if out.RetryAfter == 0 || r.Scout && w.set.Order != FreshFirst && w.mayOvertake(now) {
 		return
 	}
 	if !w.down && r.failures > 0 {

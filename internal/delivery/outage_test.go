@@ -96,3 +96,23 @@ func TestOutageWithRetryAfterKeepsTheOrder(t *testing.T) {
 		}
 	}
 }
+
+// A log store that takes a late line first refuses the backlog before it.
+func TestOutageSeldomLetsALateLineOvertakeTheBacklog(t *testing.T) {
+	for _, retryAfter := range []time.Duration{0, 5 * time.Second} {
+		b := withBacklog(t, OldestFirst, 1000)
+		b.retryAfter = retryAfter
+		var attempts, late int
+		var failedAt time.Time
+		b.run(12*time.Hour, func(items []int) reply.Verdict {
+			if attempts++; items[0] >= 8 {
+				late++
+				require.Less(t, b.now.Sub(failedAt), 10*time.Millisecond, "the backend had time to recover")
+			}
+			failedAt = b.now
+			return reply.Unavailable
+		})
+		assert.Greater(t, attempts, 500)
+		assert.Less(t, late, 20)
+	}
+}

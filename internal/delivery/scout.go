@@ -48,9 +48,10 @@ func (w *Window[B]) Walk() uint64 { return w.walk }
 
 // mayOvertake reports whether a scout may pass earlier data. In an ordered lane, random errors must never get that far.
 // A retryable error is nearly always an outage, which could end just before the scout: so that is risked ever more seldom.
+// Under oldest_first too, since a log store that takes a late line refuses the backlog before it.
 func (w *Window[B]) mayOvertake(now time.Time) bool {
 	switch {
-	case !w.set.Order.Ordered():
+	case w.set.Order == FreshFirst, w.set.Order == OldestFirst && w.last.Verdict.Refusal():
 		return true
 	case !w.stillDown && w.down:
 		return false
@@ -70,7 +71,7 @@ func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
 		safe = safeScouts
 	}
 	if w.scouts < safe {
-		if r := w.safeScout(overtake, supply.Usable); r != nil {
+		if r := w.safeScout(overtake || !w.set.Order.Ordered(), supply.Usable); r != nil {
 			return r
 		}
 		w.scouts = safe
