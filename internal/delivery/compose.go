@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
 // Order says which of a lane's data may be in flight together.
@@ -13,7 +15,7 @@ type Order uint8
 
 // The orders.
 const (
-	OldestFirst Order = iota // any that was accepted within longestSpan
+	OldestFirst Order = iota // any within longestSpan
 	FreshFirst               // any; the lane puts live data first
 	Strict                   // one request at a time
 	PerSource                // one request at a time for each source
@@ -23,8 +25,8 @@ const (
 func (o Order) Ordered() bool { return o == Strict || o == PerSource }
 
 const (
-	// longestSpan bounds the time in which the requests in flight were accepted. Log stores
-	// refuse a line that is much older than the newest of its stream.
+	// longestSpan bounds the time in which the requests in flight were accepted, and that in which a resource's
+	// lines in them were written. Log stores refuse a line that is much older than the newest of its stream.
 	longestSpan = 10 * time.Minute
 	// The backend is far once round trips of slowTrip or more have gone on for farAfter. Only then
 	// is it worth decompressing batches to send their sources side by side.
@@ -37,7 +39,8 @@ type holds[B comparable] struct {
 	order   Order
 	all     bool
 	sources map[uint64]bool
-	oldest  int64 // 0 if there is none
+	oldest  int64             // 0 if there is none
+	periods []otlpwire.Period // one for each resource
 }
 
 func (h *holds[B]) add(p Piece[B]) {
@@ -52,9 +55,25 @@ func (h *holds[B]) add(p Piece[B]) {
 	}
 }
 
+// addTimes keeps back what is much later than a piece. Pieces come oldest first.
+func (h *holds[B]) addTimes(p Piece[B]) {
+	h.oldest = min(cmp.Or(h.oldest, p.Oldest), p.Oldest)
+	if h.order == OldestFirst && p.Period.From != 0 && h.writtenFrom(p.Period.Resource) == 0 {
+		h.periods = append(h.periods, p.Period)
+	}
+}
+
+func (h *holds[B]) writtenFrom(resource uint32) int64 {
+	if i := slices.IndexFunc(h.periods, func(p otlpwire.Period) bool { return p.Resource == resource }); i >= 0 {
+		return h.periods[i].From
+	}
+	return 0
+}
+
 func (h *holds[B]) blocks(p Piece[B]) bool {
+	tooLate := func(first, last int64) bool { return first != 0 && last-first > int64(longestSpan) }
 	return h.all || h.sources[p.Source] || p.closed() && len(h.sources) > 0 ||
-		h.oldest != 0 && h.order != FreshFirst && p.Newest-h.oldest > int64(longestSpan)
+		h.order != FreshFirst && tooLate(h.oldest, p.Newest) || tooLate(h.writtenFrom(p.Period.Resource), p.Period.To)
 }
 
 // keepsItsPlace reports whether later data must wait for a request, where order matters. It need not wait for
@@ -86,7 +105,7 @@ func (w *Window[B]) choose(now time.Time, usable func(B) bool) (_ *Request[B], h
 				held.add(p)
 			}
 			if r.state != waiting {
-				held.oldest = min(cmp.Or(held.oldest, p.Oldest), p.Oldest)
+				held.addTimes(p)
 			}
 		}
 		if troubled = troubled || r.failures > 0; r.search == nil && r.notBefore.After(now) {

@@ -44,6 +44,8 @@ type Piece[B comparable] struct {
 	Vouched        bool  // later data passed when nothing else did, so a failure is its own
 	Lone           bool  // its batch is one large request, compressed already
 
+	Period otlpwire.Period // of its batch
+
 	// Set by Open.
 	Source       uint64
 	Record, Part int // tell a batch's client requests and parts apart

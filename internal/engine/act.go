@@ -92,7 +92,7 @@ func (e *loop) act(q *queue, h *handle, plan *lane.Plan) {
 	}
 	codecs, signal := e.codecs, q.signal
 	for _, job := range plan.Seal {
-		work(e, h, func() []byte { return codecs.seal(signal, job) }, func(body []byte) { h.Sealed(job.Batch, body, e.now) })
+		work(e, h, func() lane.Seal { return codecs.seal(signal, job) }, func(seal lane.Seal) { h.Sealed(job.Batch, seal, e.now) })
 	}
 	if jobs := plan.Open; len(jobs) > 0 {
 		work(e, h, func() []lane.OpenJob { return open(signal, jobs) }, func(jobs []lane.OpenJob) {

@@ -257,10 +257,16 @@ func appendPart(payload []byte, source int, request []byte) []byte {
 	return field(payload, append(field(nil, resource), part...))
 }
 
+// lineTimeTag begins a log record's timestamp, which may come before an item's id.
+const lineTimeTag = 1<<3 | 1
+
 func decode(signal otlpwire.Signal, payload []byte) (ids []int) {
 	var walk func(b []byte, fields []protowire.Number)
 	walk = func(b []byte, fields []protowire.Number) {
 		if len(fields) == 0 {
+			if b[0] == lineTimeTag {
+				b = b[1+8:]
+			}
 			ids = append(ids, int(binary.BigEndian.Uint64(b)))
 			return
 		}

@@ -24,13 +24,17 @@ import (
 type codecs struct{ wire, stored otlpwire.Compression }
 
 // seal compresses records straight out of the ring.
-func (c codecs) seal(signal otlpwire.Signal, job lane.SealJob) []byte {
+func (c codecs) seal(signal otlpwire.Signal, job lane.SealJob) lane.Seal {
 	payloads := make([][]byte, len(job.Records))
 	for i, r := range job.Records {
 		payloads[i] = r.Payload()
 	}
 	c.wire.Backlog = job.Backlog
-	return c.wire.Compress(signal, payloads...)
+	seal := lane.Seal{Body: c.wire.Compress(signal, payloads...)}
+	if signal == otlpwire.Logs {
+		seal.Period = otlpwire.SamplePeriod(payloads...)
+	}
+	return seal
 }
 
 // compact compresses a batch that travels uncompressed, if that makes it smaller.

@@ -59,11 +59,12 @@ type rig struct {
 	// clients is how requests have been compressed when they are put, as through the relay.
 	clients otlpwire.Compression
 	// destination, if set, takes the place of the backend and its ledger.
-	destination destination.Destination
-	sources     int // if set, a request has up to three parts, from so many resources
-	limits      limits
-	past        Totals // of the engines before this one
-	puts        sync.WaitGroup
+	destination  destination.Destination
+	sources      int           // if set, a request has up to three parts, from so many resources
+	lineInterval time.Duration // between the timestamps of log records; 0: they have none
+	limits       limits
+	past         Totals // of the engines before this one
+	puts         sync.WaitGroup
 }
 
 // item is a ledger line. Its id is its index.
@@ -200,6 +201,10 @@ func (r *rig) putWith(ctx context.Context, e *Engine, lane laneID, items, size i
 	bodies := make([][]byte, items)
 	for i := range bodies {
 		bodies[i] = itemBody(first+i, size)
+		if r.lineInterval > 0 {
+			written := time.Duration(1+first+i) * r.lineInterval
+			bodies[i] = append(binary.LittleEndian.AppendUint64([]byte{lineTimeTag}, uint64(written)), bodies[i]...)
+		}
 	}
 	if lane.tenant != "" {
 		metadata := client.NewMetadata(map[string][]string{tenantKey: {lane.tenant}, "authorization": {"marker-token"}})

@@ -25,7 +25,7 @@ const (
 const batchOverhead = 512
 
 // Batch is a run of one lane's items. It is either held, with its records in the ring or its guest waiting,
-// or stored as an entry of the log. Its meta's note lists how many items each client's request has.
+// or stored as an entry of the log. Once it is sealed, its meta holds a [note].
 type Batch struct {
 	stage          stage
 	meta           logstore.Meta
@@ -44,7 +44,7 @@ type Batch struct {
 	// While it is held.
 	records     []ringqueue.Record
 	ringBytes   int64
-	counts      []byte // the note so far
+	counts      []byte // for its note
 	guest       *Guest
 	sealedAt    time.Time
 	settled     []otlpwire.Range // for the log to know, should it be spilled
@@ -110,7 +110,7 @@ func (l *Lane) Add(r Record, origin Origin, now time.Time) {
 	ringBytes := int64(r.Size)
 	if r.Body != nil {
 		ringBytes, b.meta.Codec = int64(len(r.Body)), uint8(r.Codec)
-		l.Sealed(b, r.Body, now)
+		l.Sealed(b, Seal{Body: r.Body}, now)
 	} else if !l.fits(b, Record{Size: l.rules.BatchSize/16 + 1, Items: 1}, at) || !l.rules.Divisible {
 		b.stage = full // or so nearly that it is not worth waiting for more
 	}
@@ -200,12 +200,16 @@ func (l *Lane) takeWorker() bool {
 }
 
 // Sealed ends a SealJob.
-func (l *Lane) Sealed(b *Batch, body []byte, now time.Time) {
-	b.stage, b.body, b.sealedAt = sealed, body, now
+func (l *Lane) Sealed(b *Batch, seal Seal, now time.Time) {
+	b.stage, b.body, b.sealedAt = sealed, seal.Body, now
 	b.meta.Oldest, b.meta.Newest = b.oldest.UnixNano(), b.newest.UnixNano()
-	if len(b.counts) <= logstore.MaxText {
-		b.meta.Note = string(b.counts)
-	}
+	b.meta.Note = note{seal.Period, b.counts}.encode()
+}
+
+// Seal is the result of a SealJob.
+type Seal struct {
+	Body   []byte
+	Period otlpwire.Period
 }
 
 // OpenJob decompresses a batch and finds its parts. Its second half is the result.
@@ -232,7 +236,7 @@ func (l *Lane) Opened(job OpenJob) {
 	// The parts of a client's request may have been delivered apart before a crash. Then each stands for itself.
 	var counts []byte
 	if !l.recovered(b) {
-		counts = []byte(b.meta.Note)
+		counts = parseNote(b.meta.Note).counts
 	}
 	var pieces []delivery.Piece[*Batch]
 	record, recordEnd, at := 0, 0, 0

@@ -195,7 +195,7 @@ func (o *owner) finishJobs() bool {
 	plan, usesLog := o.last, o.logJob != nil && !o.diskHangs
 	o.last.Seal, o.last.Open = nil, nil
 	for _, job := range plan.Seal {
-		o.Sealed(job.Batch, make([]byte, job.Batch.meta.RawSize), o.given.Now)
+		o.Sealed(job.Batch, Seal{Body: make([]byte, job.Batch.meta.RawSize)}, o.given.Now)
 	}
 	for _, job := range plan.Open {
 		job.Raw, job.Parts = job.Stored.Body, []otlpwire.Part{{End: job.Stored.RawSize, Items: job.Stored.Items, Source: 1}}

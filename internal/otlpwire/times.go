@@ -23,7 +23,7 @@ func ByTime(part []byte) []Range {
 	var runs []run
 	next := 0
 	requests[Metrics].eachItem(part, func(point []byte) {
-		if time := timeOf(point); next == 0 || runs[len(runs)-1].time != time {
+		if time := timeOf(point, pointTime); next == 0 || runs[len(runs)-1].time != time {
 			runs = append(runs, run{Range{Lo: next}, time})
 		}
 		next++
@@ -50,12 +50,12 @@ func (l *level) eachItem(msg []byte, visit func([]byte)) {
 	}
 }
 
-func timeOf(point []byte) uint64 {
-	for len(point) > 0 {
-		if len(point) > 8 && uint64(point[0]) == protowire.EncodeTag(pointTime, protowire.Fixed64Type) {
-			return binary.LittleEndian.Uint64(point[1:])
+func timeOf(msg []byte, field protowire.Number) uint64 {
+	for len(msg) > 0 {
+		if len(msg) > 8 && uint64(msg[0]) == protowire.EncodeTag(field, protowire.Fixed64Type) {
+			return binary.LittleEndian.Uint64(msg[1:])
 		}
-		_, _, point = nextField(point)
+		_, _, msg = nextField(msg)
 	}
 	return 0
 }

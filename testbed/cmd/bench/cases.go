@@ -22,6 +22,8 @@ type workload struct {
 	connections    int // 0: one
 	itemsPerSecond int // 0: as fast as it is answered
 	tenants        int // 0: no metadata at all
+	// itemInterval lies between the timestamps of a fault's items. With 0, an item has the time at which it is sent.
+	itemInterval time.Duration
 	// The load ends at size bytes or after duration, whichever comes first; -scale multiplies both.
 	size     int64
 	duration time.Duration

@@ -319,6 +319,7 @@ func timeFaults() []workload {
 			judge: until(1, refuseAll(&backend.Unavailable), refuseItems(func(s *store, item int) bool { return item < s.newest[0]-linesAnHour }, tooOld)),
 		}, func(w *workload) {
 			w.sources, w.callers, w.itemsPerSecond, w.duration = 1, 1, 2*linesAnHour, 6*time.Second
+			w.itemInterval = time.Hour / linesAnHour
 		}),
 	}
 }

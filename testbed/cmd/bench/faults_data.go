@@ -24,7 +24,7 @@ func (w workload) sourceOf(item int) int  { return w.requestOf(item) % w.sources
 
 // numberedRequest encodes the nth request of a load. Its resource has an attribute of padding bytes, if that is above 0.
 func (w workload) numberedRequest(n, padding int, random *rand.Rand) (telemetry.Request, error) {
-	first, now := n*w.perRequest, pcommon.NewTimestampFromTime(time.Now())
+	first, now := n*w.perRequest, pcommon.NewTimestampFromTime(time.Now().Add(time.Duration(n*w.perRequest)*w.itemInterval))
 	describe := func(resource pcommon.Resource) {
 		resource.Attributes().PutStr("service.name", "shop")
 		resource.Attributes().PutStr("service.instance.id", "host-"+strconv.Itoa(w.sourceOf(first)))
