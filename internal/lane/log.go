@@ -228,7 +228,8 @@ func (l *Lane) Logged(result LogResult, now time.Time) {
 		l.putBack(entry)
 	}
 	if len(result.Read)+len(result.Appended) > 0 {
-		g.walk.ended = false
+		// Scouts pass over what is vouched for. If the newest item is, then so is all the rest.
+		g.walk.ended = ended.job.Sample == delivery.Newest && len(result.Appended) == 0 && result.Read[0].Before(g.vouchedUntil)
 	} else if sampled {
 		g.walk.ended = len(result.Lost) == 0 && !result.ReadFailed
 	}
