@@ -37,6 +37,8 @@ func newGRPC(cfg GRPCConfig, set Settings) Destination {
 		add := func(option grpc.DialOption) { options = append(options, configgrpc.WithGrpcDialOption(option)) }
 
 		add(grpc.WithUserAgent(set.userAgent()))
+		// Replies are small. To size a window for them, gRPC would ping the backend after each.
+		add(grpc.WithStaticStreamWindowSize(maxReplySize))
 		add(grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(maxReplySize)))
 		if codecs.precompressed() {
 			//nolint:staticcheck // Supported throughout 1.x. Its successor would replace the codec for the whole process.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"math/bits"
 	"sync"
 	"sync/atomic"
 
@@ -10,10 +11,13 @@ import (
 )
 
 const (
-	// A trial costs as much as about ten requests that are kept. The first comes early, but spares a short burst.
+	// A trial costs as much as about ten requests that are kept. The first spares a short burst.
+	// One trial says little, so the next ones follow at intervals that double.
 	trialInterval, firstTrial = 512, 32
+	// trialMemory is about how many trials count.
+	trialMemory = 8
 	// Merging is worth its CPU if it saves more than this share of the bytes on the wire.
-	worthwhileShare = 16
+	worthwhileShare = 15
 )
 
 // appraiser decides whether a request keeps its client's compression. That saves most of its CPU, but
@@ -37,7 +41,7 @@ func (a *appraiser) keeps(req otlpwire.Request) bool {
 		len(req.Bytes) < r.LoneSize() || len(req.Bytes) > r.BatchSize || r.BatchItems > 0 && req.Items > r.BatchItems {
 		return false
 	}
-	if turn := a.seen.Add(1) % trialInterval; turn == firstTrial || turn == firstTrial+1 {
+	if pair := a.seen.Add(1) &^ 1; pair >= firstTrial && (pair%trialInterval == 0 || bits.OnesCount64(pair) == 1) {
 		a.try(req)
 	}
 	return !a.merges.Load()
@@ -52,6 +56,6 @@ func (a *appraiser) try(req otlpwire.Request) {
 		return
 	}
 	added := len(a.wire.Compress(req.Signal, a.previous, req.Bytes)) - len(a.wire.Compress(req.Signal, a.previous))
-	a.previous, a.kept, a.merged = nil, a.kept-a.kept/4+len(req.Compressed), a.merged-a.merged/4+added
+	a.previous, a.kept, a.merged = nil, a.kept-a.kept/trialMemory+len(req.Compressed), a.merged-a.merged/trialMemory+added
 	a.merges.Store(a.kept-a.merged > a.kept/worthwhileShare)
 }

@@ -70,6 +70,17 @@ func TestACompressedRequestIsSentAtOnce(t *testing.T) {
 	}, withRelay)
 }
 
+func TestACompressedRequestWaitsForNoReplyLongerThanAFlush(t *testing.T) {
+	t.Parallel()
+	run(t, func(r *rig) {
+		r.relay(20, time.Millisecond) // lets several requests fly at once
+		r.answer(hung)
+		r.relay(2, time.Millisecond)
+		r.pass(r.set.FlushTimeout)
+		assert.Equal(r, 22, r.requestCount())
+	}, withRelay)
+}
+
 // Each case offers 1,000 requests a second.
 func TestCompressedRequestsAreMergedOnlyToKeepUp(t *testing.T) {
 	skipUnderRace(t)
@@ -154,7 +165,7 @@ func TestTheAppraiserFollowsWhatMergingSaves(t *testing.T) {
 		return n
 	}
 	assert.Equal(t, firstTrial, kept(trialInterval, 600), "merging saves an eighth")
-	kept(4*trialInterval, 150)
+	kept(trialMemory*trialInterval, 150)
 	assert.Equal(t, trialInterval, kept(trialInterval, 150), "merging saves a thirtieth")
 	rules.BatchItems = 1
 	assert.Zero(t, kept(1, 150), "the request would have to be cut")

@@ -44,7 +44,6 @@ type intake struct {
 
 	appraiser appraiser
 
-	wake chan<- struct{}
 	mail *mailbox
 	// These run on the loop.
 	openGate func(queuedir.Tenant) *gate // nil at the limit of lanes
@@ -91,7 +90,6 @@ func (in *intake) put(ctx context.Context, req otlpwire.Request) (err error) {
 		return err
 	}
 	if len(req.Compressed) <= in.recordSize && in.appraiser.keeps(req) {
-		defer in.wakeLoop() // the record is a whole batch, however little of the ring it takes
 		return p.record(&ringqueue.Entry{Payload: req.Compressed, Items: req.Items, Codec: uint8(req.Codec), RawSize: len(req.Bytes)}, p.began)
 	}
 	if len(req.Bytes) <= in.recordSize {
@@ -107,13 +105,6 @@ func (in *intake) put(ctx context.Context, req otlpwire.Request) (err error) {
 		left -= chunk.Items
 	}
 	return nil
-}
-
-func (in *intake) wakeLoop() {
-	select {
-	case in.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (in *intake) gateFor(ctx context.Context) (*gate, error) {

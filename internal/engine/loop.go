@@ -196,12 +196,13 @@ func (e *loop) wakeAt() time.Time {
 }
 
 // arm decides which record wakes the loop. While records keep coming it looks about once a batch, or when
-// the poll is due; a record that it has not seen by then is younger than flush_timeout.
+// the poll is due; a record that it has not seen by then is younger than flush_timeout. Records that are
+// whole batches wait only for the next reply, so that they share a pass and the system calls that send them.
 func (e *loop) arm() (armed bool) {
 	armed = true
 	for _, q := range e.queues {
-		bytes := 0
-		if len(q.guests) == 0 && e.phase == lane.Running && q.pollAt.After(e.now) {
+		bytes, awaited := 0, len(q.guests) > 0 || q.sealed && q.senders.busy == 0
+		if !awaited && e.phase == lane.Running && q.pollAt.After(e.now) {
 			bytes = q.intake.recordSize
 		}
 		armed = q.ring.Arm(bytes) && armed

@@ -47,6 +47,7 @@ type queue struct {
 	drained  []ringqueue.Record // a buffer for drain
 	guests   []*lane.Guest      // that wait for the ring to be drained
 	pollAt   time.Time
+	sealed   bool      // the latest record came compressed, and so was a whole batch
 	inTheWay time.Time // while the ring is filling: records up to this time
 	gaugedAt time.Time
 	mirrors  mirrorState
@@ -86,7 +87,7 @@ func (e *loop) openQueue(signal otlpwire.Signal, heap *ringqueue.HeapShare) (*qu
 	}
 	q.intake = &intake{
 		signal: signal, ring: ring, recordSize: min(q.rules.BatchSize, set.ShardSize/2), keys: queuedir.NewTenantKeys(e.set.MetadataKeys),
-		wire: e.codecs.wire, rejects: e.set.Policy == Reject, blockTimeout: e.set.BlockTimeout, mail: e.mail, wake: e.wake,
+		wire: e.codecs.wire, rejects: e.set.Policy == Reject, blockTimeout: e.set.BlockTimeout, mail: e.mail,
 		appraiser: appraiser{wire: e.codecs.wire, rules: &q.rules},
 		openGate:  func(tenant queuedir.Tenant) *gate { return e.openGate(q, tenant) },
 		host:      func(guest *lane.Guest, cause error) { e.host(q, guest, cause) },
@@ -126,7 +127,7 @@ func (e *loop) drain(q *queue, origin lane.Origin) {
 			e.scheduler.touch(h)
 		}
 		record := lane.Record{Ref: r, Size: r.RawSize(), Items: r.Items(), Time: r.Time(), Codec: otlpwire.Codec(r.Codec())}
-		if record.Codec != otlpwire.None {
+		if q.sealed = record.Codec != otlpwire.None; q.sealed {
 			record.Body = bytes.Clone(r.Payload()) // a job for the copy would cost the loop more
 		}
 		h.Add(record, origin, e.now)

@@ -126,6 +126,10 @@ func (c *checker) message(m messageType, msg []byte, depth int) error {
 		var err error
 		switch {
 		case rule.kind == bytesField:
+		// Ids, an empty status and a short line of text are so common that a call for each would show.
+		case rule.kind == spanIDField && n == 8, rule.kind == traceIDField && n == 16:
+		case n == 0 && (rule.kind > messageField || rule.message == spanStatus):
+		case m == logRecord && rule.message == anyValue && 2 <= n && n < 0x80 && body[0] == stringTag && uint64(body[1]) == n-2:
 		case rule.kind <= messageField:
 			err = c.message(rule.message, body, depth)
 		default:
@@ -145,10 +149,12 @@ func (c *checker) message(m messageType, msg []byte, depth int) error {
 // maxLengthSize is the longest that some decoders let the varint of a length be.
 const maxLengthSize = 5
 
+// The tags of an attribute's fields, and of its value's.
+const keyTag, valueTag, stringTag, intTag = 1<<3 | 2, 2<<3 | 2, 1<<3 | 2, 3 << 3
+
 // usualAttributes returns the size of the run of attributes that msg starts with, as far as each is
 // a short key and a short string or a small number. Most of OTLP is such runs.
 func usualAttributes(msg []byte) (size int) {
-	const keyTag, valueTag, stringTag, intTag = 1<<3 | 2, 2<<3 | 2, 1<<3 | 2, 3 << 3
 	for tag := msg[0]; size+8 <= len(msg) && msg[size] == tag; {
 		// The attribute has two fields. pdata writes the value first, and other encoders the key.
 		first, end := size+2, size+2+int(msg[size+1])

@@ -12,7 +12,10 @@ type layout struct {
 	place [1 << 8]uint8
 }
 
-const maxTail = 7
+const (
+	maxTail     = 7
+	fixed64Size = 1 + 8 // with its tag
+)
 
 // layouts has no entry for logs: they are mostly text, which no order of fields helps.
 var layouts = [len(Signals)]*layout{
@@ -34,67 +37,73 @@ func endingIn(s Signal, tail ...protowire.Number) *layout {
 	return y
 }
 
-// appendRequest appends a request that pdata wrote, with its items laid out. That changes
+// appendRequest appends a regular request, with its items laid out. That changes
 // neither its size nor its meaning. What cannot be parsed stays as it is.
 func (y *layout) appendRequest(out, payload []byte) []byte {
-	return y.appendMessage(out, payload, y.request)
+	out = append(out, payload...)
+	y.arrange(out[len(out)-len(payload):], payload, y.request)
+	return out
 }
 
-func (y *layout) appendMessage(out, msg []byte, l *level) []byte {
-	if l == item {
-		return y.appendItem(out, msg)
-	}
-	copied := 0
-	for at := 0; at < len(msg); {
-		f, err := l.firstField(msg[at:])
-		if err != nil {
-			break
+// arrange lays out the items in twin, which is a copy of msg.
+func (y *layout) arrange(twin, msg []byte, l *level) {
+	for at, end := 0, 0; at < len(msg); at = end {
+		size, header, child := usualSize(msg[at:]), 2, protowire.Type(msg[at]&7) == protowire.BytesType && l.isChild(protowire.Number(msg[at]>>3))
+		if size == 0 {
+			f, err := l.firstField(msg[at:])
+			if err != nil {
+				return
+			}
+			size, header, child = len(f.raw), int(f.header), f.child
 		}
-		if f.child {
-			out = y.appendMessage(append(out, msg[copied:at+int(f.header)]...), f.body(), l.below)
-			copied = at + len(f.raw)
+		switch end = at + size; {
+		case !child || end > len(msg):
+		case l.below == item:
+			y.arrangeItem(twin[at+header:end], msg[at+header:end])
+		default:
+			y.arrange(twin[at+header:end], msg[at+header:end], l.below)
 		}
-		at += len(f.raw)
 	}
-	return append(out, msg[copied:]...)
 }
 
-// appendItem moves only the last run of each field, so the elements of a repeated one keep their order.
-func (y *layout) appendItem(out, msg []byte) []byte {
-	var tail [1 + maxTail]struct{ lo, hi int }
-	var handled, end int
-	start := len(out)
+// arrangeItem moves only the last run of each field, so the elements of a repeated one keep their order.
+func (y *layout) arrangeItem(twin, msg []byte) {
+	var tail [1 + maxTail]struct{ lo, hi int32 }
+	var handled, written, end int
 	for at := 0; at < len(msg); at = end {
 		size := usualSize(msg[at:])
 		if size == 0 {
 			_, _, size = protowire.ConsumeField(msg[at:])
 		}
 		if end = at + size; size < 0 || end > len(msg) {
-			return append(out[:start], msg...)
+			copy(twin, msg)
+			return
 		}
 		place := y.place[msg[at]]
 		if place == 0 {
 			continue
 		}
 		run := &tail[place]
-		if run.hi != at {
+		if int(run.hi) != at {
 			if run.hi > 0 {
-				out = append(out, msg[run.lo:run.hi]...)
+				written += copy(twin[written:], msg[run.lo:run.hi])
 			}
-			run.lo = at
+			run.lo = int32(at)
 		}
 		if handled < at {
-			out = append(out, msg[handled:at]...)
+			written += copy(twin[written:], msg[handled:at])
 		}
-		run.hi, handled = end, end
+		run.hi, handled = int32(end), end
 	}
-	out = append(out, msg[handled:]...)
-	for _, run := range tail[1:] {
-		if run.hi > 0 {
-			out = append(out, msg[run.lo:run.hi]...)
+	written += copy(twin[written:], msg[handled:])
+	for i := 1; written < len(msg); i++ {
+		if run := tail[i]; run.hi-run.lo == fixed64Size { // needs no call
+			*(*[fixed64Size]byte)(twin[written:]) = [fixed64Size]byte(msg[run.lo:])
+			written += fixed64Size
+		} else if run.hi > 0 {
+			written += copy(twin[written:], msg[run.lo:run.hi])
 		}
 	}
-	return out
 }
 
 // usualSize returns the size that msg's first field states if it is of a usual kind, or else 0.
@@ -103,7 +112,7 @@ func usualSize(msg []byte) int {
 	const longTag = 0x80 // left in wireType, so that a tag of several bytes matches no case
 	switch wireType := protowire.Type(msg[0] & (longTag | 7)); {
 	case wireType == protowire.Fixed64Type:
-		return 9
+		return fixed64Size
 	case len(msg) < 2 || msg[1] >= 0x80:
 		return 0
 	case wireType == protowire.BytesType:

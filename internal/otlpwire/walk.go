@@ -13,14 +13,20 @@ import (
 // items. Its children are the fields that lead there; all its other fields,
 // known or not, are its envelope. The nil level is an item, which is opaque.
 type level struct {
-	children []protowire.Number
+	children uint64 // a bit for each field's number
 	below    *level
 }
 
 // via returns the level whose children are the given fields, each holding an l.
 func (l *level) via(children ...protowire.Number) *level {
-	return &level{children: children, below: l}
+	above := &level{below: l}
+	for _, number := range children {
+		above.children |= 1 << number
+	}
+	return above
 }
+
+func (l *level) isChild(number protowire.Number) bool { return l.children>>uint32(number)&1 != 0 }
 
 var (
 	item *level
@@ -100,7 +106,7 @@ func (l *level) firstField(msg []byte) (field, error) {
 	if tagSize < 0 {
 		return field{}, protowire.ParseError(tagSize)
 	}
-	if !slices.Contains(l.children, number) {
+	if !l.isChild(number) {
 		size := protowire.ConsumeFieldValue(number, wireType, msg[tagSize:])
 		if size < 0 {
 			return field{}, fmt.Errorf("field %d: %w", number, protowire.ParseError(size))
