@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	tickInterval = time.Second
+	// A tick joins any pass within tickSlack before it is due, so under light load it needs no wake-up of its own.
+	tickInterval, tickSlack = 1200 * time.Millisecond, 400 * time.Millisecond
 	// diskWorkers bounds the jobs, and so the threads and descriptors, that use lanes' logs.
 	diskWorkers = 16
 )
@@ -186,7 +187,7 @@ func (e *loop) wakeAt() time.Time {
 	}
 	for _, q := range e.queues {
 		consider(q.pollAt, true)
-		consider(q.mirrors.syncAt, q.mirrors.unsynced)
+		consider(q.mirrors.syncAt, q.mirrors.unsynced && q.ring.Fill() > 0)
 		consider(e.checkpointer.nextAt, q.ring.Changes() != q.mirrors.checkpointed && e.set.durable())
 	}
 	consider(e.replayAt, len(e.scheduler.lines[replayTurn]) > 0)
@@ -212,7 +213,7 @@ func (e *loop) arm() (armed bool) {
 
 // tick does what needs doing only now and then. It has no lane step.
 func (e *loop) tick() {
-	if e.tickAt.After(e.now) {
+	if e.tickAt.Sub(e.now) > tickSlack {
 		return
 	}
 	e.tickAt, e.checkpointer.checkFiles = e.now.Add(tickInterval), true
