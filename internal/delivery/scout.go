@@ -14,7 +14,7 @@ import (
 
 const (
 	safeScouts = 4
-	// Refusals may come from a long run of bad data, so their rounds have up to mostScouts.
+	// Refusals may come from a long run of bad data, so their rounds have up to mostScouts, unless they ask for a pause.
 	mostScouts = 256
 	// The pause after such a round is at most this many times its length. An outage that
 	// ends in a pause, rather than just before a scout, leaves the order whole.
@@ -76,15 +76,21 @@ func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
 		}
 		w.scouts = safe
 	}
-	if refusal := w.last.Verdict.Refusal(); overtake && (w.scouts == safe || refusal && w.scouts < mostScouts) {
+	refusal := w.last.Verdict.Refusal()
+	if overtake && (w.scouts == safe || refusal && w.last.RetryAfter == 0 && w.scouts < mostScouts) {
 		if w.set.Order.Ordered() && w.sending > 0 {
 			return nil // it might fly beside a request of its source
+		}
+		// These scouts grow ever rarer (see mayOvertake), so a walk would never get far.
+		leap := w.set.Order == OldestFirst && !refusal
+		if leap {
+			w.skipToLastBatch()
 		}
 		switch r := w.walkOn(supply.Usable); {
 		case r != nil:
 			w.walkedAt = now
 			return r
-		case supply.More && !refusal && !w.set.Order.Ordered() && w.set.Divisible && w.round%2 == 1:
+		case supply.More && !refusal && !w.set.Order.Ordered() && w.set.Divisible && (leap || w.round%2 == 1):
 			return &Request[B]{Needs: Newest}
 		case supply.More:
 			return &Request[B]{Needs: Sample}
@@ -141,6 +147,18 @@ func (w *Window[B]) safeScout(anyItem bool, usable func(B) bool) *Request[B] {
 		item = w.safeTurn / len(all) // the first item may be the bad one
 	}
 	return w.scoutOf(all[w.safeTurn%len(all)], item)
+}
+
+func (w *Window[B]) skipToLastBatch() {
+	var last B
+	for _, p := range w.pieces {
+		last = p.Batch
+	}
+	for _, p := range w.pieces {
+		if p.Batch != last {
+			p.walked = w.walk
+		}
+	}
 }
 
 // walkOn returns a scout of the next part that the walk tries: in an unordered lane, the last of each batch.

@@ -532,3 +532,26 @@ func TestShutdownWaitsOnlyForALaneThatCanDeliver(t *testing.T) {
 		})
 	}
 }
+
+// Scouts pass over what another has vouched for, so the search must not ask for the newest batch again and again.
+func TestOutageAfterTheNewestItemHasPassedLetsTheLaneRest(t *testing.T) {
+	for roundsApart := range 2 {
+		o := newOwner(t)
+		o.backlog(500, "")
+		o.serve(time.Duration(roundsApart)*5*time.Second, always(unavailable))
+		o.add(1)
+		onlyNewest := func(r *Request) reply.Outcome {
+			if r.pieces[0].Batch.meta.Items == 1 {
+				return delivered
+			}
+			return unavailable
+		}
+		o.serve(5*time.Minute, onlyNewest)
+		assert.EqualValues(t, 1, o.Stats().Delivered, "a backlog that fails must not hide data that would pass")
+		for range 1000 { // the scout has vouched for some failures, and then the search begins again
+			o.finishMoves(true)
+			o.serve(time.Second, onlyNewest)
+		}
+		assert.True(t, o.Trouble().Paused)
+	}
+}

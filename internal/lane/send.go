@@ -97,17 +97,18 @@ func (l *Lane) beginHeld() {
 func (r *Rules) LoneSize() int { return min(16<<10, r.BatchSize/4) }
 
 // lone reports whether a batch is one client's large request, and can be sent without compressing it again.
-func (l *Lane) lone(b *Batch) bool {
-	first, _ := binary.Uvarint(parseNote(b.meta.Note).counts)
+func (l *Lane) lone(b *Batch, n note) bool {
+	first, _ := binary.Uvarint(n.counts)
 	codec := otlpwire.Codec(b.meta.Codec)
 	return int(first) == b.meta.Items && b.meta.RawSize >= l.rules.LoneSize() && codec == l.rules.Codec && codec != otlpwire.None
 }
 
 func (l *Lane) piece(b *Batch) delivery.Piece[*Batch] {
+	n := parseNote(b.meta.Note)
 	return delivery.Piece[*Batch]{
 		Batch: b, Range: b.items(), Size: b.share(b.meta.RawSize, b.items().Len()),
-		Oldest: b.meta.Oldest, Newest: b.meta.Newest, Period: parseNote(b.meta.Note).period,
-		Recovered: l.recovered(b), Lone: l.lone(b), Vouched: b.entry != nil && b.entry.Before(l.log.vouchedUntil),
+		Oldest: b.meta.Oldest, Newest: b.meta.Newest, Period: n.period,
+		Recovered: l.recovered(b), Lone: l.lone(b, n), Vouched: b.entry != nil && b.entry.Before(l.log.vouchedUntil),
 	}
 }
 
