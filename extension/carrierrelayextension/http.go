@@ -151,6 +151,9 @@ func (c *claim) unlz4(compressed []byte, limit int) ([]byte, error) {
 // unsnappy takes a block or a framed stream, because clients send both under one name.
 func (c *claim) unsnappy(compressed []byte, limit int) ([]byte, error) {
 	if bytes.HasPrefix(compressed, []byte("\xff\x06\x00\x00sNaPpY")) {
+		if err := c.take(2 * 64 << 10); err != nil { // the decoder's own buffers
+			return nil, err
+		}
 		return c.readAll(snappy.NewReader(bytes.NewReader(compressed)), -1, limit)
 	}
 	size, _ := snappy.DecodedLen(compressed) // Decode reports the same error

@@ -90,7 +90,10 @@ func (in *intake) put(ctx context.Context, req otlpwire.Request) (err error) {
 		return err
 	}
 	if len(req.Compressed) <= in.recordSize && in.appraiser.keeps(req) {
-		return p.record(&ringqueue.Entry{Payload: req.Compressed, Items: req.Items, Codec: uint8(req.Codec), RawSize: len(req.Bytes)}, p.began)
+		return p.record(&ringqueue.Entry{
+			Payload: req.Compressed, Items: req.Items, Codec: uint8(req.Codec), RawSize: len(req.Bytes),
+			Note: otlpwire.SamplePeriod(req.Signal, req.Bytes).Append(nil),
+		}, p.began)
 	}
 	if len(req.Bytes) <= in.recordSize {
 		return p.record(&ringqueue.Entry{Payload: req.Bytes, Items: req.Items}, p.began)

@@ -30,11 +30,7 @@ func (c codecs) seal(signal otlpwire.Signal, job lane.SealJob) lane.Seal {
 		payloads[i] = r.Payload()
 	}
 	c.wire.Backlog = job.Backlog
-	seal := lane.Seal{Body: c.wire.Compress(signal, payloads...)}
-	if signal == otlpwire.Logs {
-		seal.Period = otlpwire.SamplePeriod(payloads...)
-	}
-	return seal
+	return lane.Seal{Body: c.wire.Compress(signal, payloads...), Period: otlpwire.SamplePeriod(signal, payloads...)}
 }
 
 // compact compresses a batch that travels uncompressed, if that makes it smaller.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/otelcarrier/carrier/internal/reply"
 )
@@ -14,20 +15,25 @@ import (
 // A receiver that catches up on a file hands over hours of lines at once.
 func TestLinesWrittenFarApartDoNotTravelSideBySide(t *testing.T) {
 	t.Parallel()
+	t.Run("merged", func(t *testing.T) { testLateLines(t, 500, 8) })
+	t.Run("as clients compressed them", func(t *testing.T) { testLateLines(t, 30, 1200, withRelay) })
+}
+
+func testLateLines(t *testing.T, requests, items int, changes ...func(*rig)) {
 	for interval, sideBySide := range map[time.Duration]bool{time.Millisecond: true, time.Hour: false} {
 		run(t, func(r *rig) {
 			r.lineInterval = interval
-			for range 500 {
-				r.fill(logsLane, 4*kib)
+			for range requests {
+				require.NoError(r, r.put(logsLane, items, 500))
 				r.pass(time.Millisecond) // the ring orders its shards by time
 			}
 			r.restart()
-			var requests atomic.Int64
+			var answered atomic.Int64
 			r.answer(func(request) (reply.Outcome, time.Duration) {
-				return reply.Outcome{}, time.Duration(300-requests.Add(1)%3*100) * time.Millisecond
+				return reply.Outcome{}, time.Duration(300-answered.Add(1)%3*100) * time.Millisecond
 			})
 			r.requireAllArrive()
 			assert.Equal(r, sideBySide, !slices.IsSorted(r.arrivals), "a line every %v", interval)
-		}, withBackendDown, withOrder(OldestFirst))
+		}, append(changes, withBackendDown, withOrder(OldestFirst))...)
 	}
 }

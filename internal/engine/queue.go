@@ -128,7 +128,8 @@ func (e *loop) drain(q *queue, origin lane.Origin) {
 		}
 		record := lane.Record{Ref: r, Size: r.RawSize(), Items: r.Items(), Time: r.Time(), Codec: otlpwire.Codec(r.Codec())}
 		if q.sealed = record.Codec != otlpwire.None; q.sealed {
-			record.Body = bytes.Clone(r.Payload()) // a job for the copy would cost the loop more
+			// A job for the copy would cost the loop more.
+			record.Seal = lane.Seal{Body: bytes.Clone(r.Payload()), Period: otlpwire.ParsePeriod(r.Note())}
 		}
 		h.Add(record, origin, e.now)
 	}

@@ -83,8 +83,8 @@ type Record struct {
 	Ref         ringqueue.Record
 	Size, Items int
 	Time        int64 // of its acceptance, in Unix nanoseconds
-	// Body is a copy of the payload if its client compressed it, in Codec. Size is then that before compression.
-	Body  []byte
+	// Seal has a copy of the payload if its client compressed it, in Codec. Size is then that before compression.
+	Seal
 	Codec otlpwire.Codec
 }
 
@@ -110,7 +110,7 @@ func (l *Lane) Add(r Record, origin Origin, now time.Time) {
 	ringBytes := int64(r.Size)
 	if r.Body != nil {
 		ringBytes, b.meta.Codec = int64(len(r.Body)), uint8(r.Codec)
-		l.Sealed(b, Seal{Body: r.Body}, now)
+		l.Sealed(b, r.Seal, now)
 	} else if !l.fits(b, Record{Size: l.rules.BatchSize/16 + 1, Items: 1}, at) || !l.rules.Divisible {
 		b.stage = full // or so nearly that it is not worth waiting for more
 	}

@@ -1,8 +1,6 @@
 package lane
 
 import (
-	"encoding/binary"
-
 	"github.com/otelcarrier/carrier/internal/logstore"
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
@@ -13,13 +11,10 @@ type note struct {
 	counts []byte // a uvarint for each client's request: its items, so never 0
 }
 
-const periodSize = 1 + 4 + 8 + 8
-
 func (n note) encode() string {
 	var text []byte
-	if le := binary.LittleEndian; n.period != (otlpwire.Period{}) {
-		text = le.AppendUint32([]byte{0}, n.period.Resource)
-		text = le.AppendUint64(le.AppendUint64(text, uint64(n.period.From)), uint64(n.period.To))
+	if n.period != (otlpwire.Period{}) {
+		text = n.period.Append([]byte{0})
 	}
 	if len(text)+len(n.counts) <= logstore.MaxText {
 		text = append(text, n.counts...)
@@ -28,9 +23,9 @@ func (n note) encode() string {
 }
 
 func parseNote(text string) note {
-	b, le := []byte(text), binary.LittleEndian
-	if len(b) < periodSize || b[0] != 0 {
+	b := []byte(text)
+	if len(b) <= otlpwire.PeriodSize || b[0] != 0 {
 		return note{counts: b}
 	}
-	return note{otlpwire.Period{Resource: le.Uint32(b[1:]), From: int64(le.Uint64(b[5:])), To: int64(le.Uint64(b[13:]))}, b[periodSize:]}
+	return note{otlpwire.ParsePeriod(b[1:]), b[1+otlpwire.PeriodSize:]}
 }

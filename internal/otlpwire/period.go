@@ -3,6 +3,7 @@ package otlpwire
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"hash/crc32"
 	"slices"
 
@@ -21,9 +22,33 @@ type Period struct {
 	From, To int64  // in Unix nanoseconds
 }
 
-// SamplePeriod estimates the period of the resource that some requests of logs begin with.
+// PeriodSize is the size of a stored Period.
+const PeriodSize = 4 + 8 + 8
+
+// Append appends the period as docs/format.md gives it, or nothing for the zero Period.
+func (p Period) Append(out []byte) []byte {
+	if p == (Period{}) {
+		return out
+	}
+	le := binary.LittleEndian
+	return le.AppendUint64(le.AppendUint64(le.AppendUint32(out, p.Resource), uint64(p.From)), uint64(p.To))
+}
+
+// ParsePeriod undoes Append.
+func ParsePeriod(stored []byte) Period {
+	if len(stored) < PeriodSize {
+		return Period{}
+	}
+	le := binary.LittleEndian
+	return Period{le.Uint32(stored), int64(le.Uint64(stored[4:])), int64(le.Uint64(stored[12:]))}
+}
+
+// SamplePeriod estimates the period of the resource that some requests begin with. Only logs have one.
 // To cost next to nothing, it reads only the first record of a request.
-func SamplePeriod(payloads ...[]byte) Period {
+func SamplePeriod(s Signal, payloads ...[]byte) Period {
+	if s != Logs {
+		return Period{}
+	}
 	resource, first := firstLine(payloads[0])
 	if first <= 0 {
 		return Period{}

@@ -20,14 +20,14 @@ func TestPeriodIsThatOfTheFirstResource(t *testing.T) {
 		line.Body().SetStr("text")
 		return bytes.Clone(EncodeLogs(ld).Bytes)
 	}
-	a, b := SamplePeriod(request("a", 5, 90)).Resource, SamplePeriod(request("b", 5, 90)).Resource
+	a, b := SamplePeriod(Logs, request("a", 5, 90)).Resource, SamplePeriod(Logs, request("b", 5, 90)).Resource
 	assert.NotEqual(t, a, b)
-	assert.Equal(t, Period{a, 5, 8}, SamplePeriod(request("a", 5, 90), request("a", 6, 90), request("a", 8, 90), request("b", 70, 90)))
-	assert.Equal(t, Period{b, 3, 90}, SamplePeriod(request("b", 0, 90), request("b", 3, 0), request("b", 0, 0)))
-	assert.Zero(t, SamplePeriod(request("a", 0, 0), request("a", 5, 0)))
+	assert.Equal(t, Period{a, 5, 8}, SamplePeriod(Logs, request("a", 5, 90), request("a", 6, 90), request("a", 8, 90), request("b", 70, 90)))
+	assert.Equal(t, Period{b, 3, 90}, SamplePeriod(Logs, request("b", 0, 90), request("b", 3, 0), request("b", 0, 0)))
+	assert.Zero(t, SamplePeriod(Logs, request("a", 0, 0), request("a", 5, 0)))
 
 	whole := request("a", 5, 90)
 	for end := range whole {
-		assert.Zero(t, SamplePeriod(whole[:end]), "cut at %d", end)
+		assert.Zero(t, SamplePeriod(Logs, whole[:end]), "cut at %d", end)
 	}
 }

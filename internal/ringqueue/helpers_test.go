@@ -32,7 +32,7 @@ func itemsOf(id int) int { return 1 + id%7 }
 func entry(id, length int) *Entry {
 	e := &Entry{Key: strings.Repeat("k", id%4*11), Payload: noise[id%65521:][:length], Items: itemsOf(id), Time: int64(id)}
 	if id%3 == 2 {
-		e.Codec, e.RawSize = uint8(1+id%2), id+length
+		e.Codec, e.RawSize, e.Note = uint8(1+id%2), id+length, noise[id%101:][:id%5*3]
 	}
 	return e
 }
@@ -47,7 +47,7 @@ func identify(r Record) int {
 	id := int(r.Time())
 	want := entry(id, r.Len())
 	if string(r.Key()) != want.Key || r.Items() != want.Items || !bytes.Equal(r.Payload(), want.Payload) ||
-		r.Codec() != want.Codec || r.RawSize() != cmp.Or(want.RawSize, r.Len()) {
+		r.Codec() != want.Codec || !bytes.Equal(r.Note(), want.Note) || r.RawSize() != cmp.Or(want.RawSize, r.Len()) {
 		panic(fmt.Sprintf("record %d at position %d is not what was put", id, r.position))
 	}
 	return id

@@ -12,7 +12,7 @@ import (
 //	header   0 header sum (4)   4 body sum (4)   8 position (8)   16 time (8)
 //	        24 payload length (4)   28 items (4)   32 key length (2)   34 preface length (2)
 //	body     key, preface, payload, then padding
-//	preface  0 codec (1)   1 raw size (4); only a compressed payload has a preface
+//	preface  0 codec (1)   1 raw size (4)   5 note; only a compressed payload has a preface
 //	trailer  0 sum (4)   4 items (4)   8 position (8)   16 record size (4)
 //
 // The trailer is written last, so it tells a record that was damaged from one that
@@ -35,9 +35,10 @@ type Entry struct {
 	Payload []byte
 	Items   int
 	Time    int64 // Unix nanoseconds
-	// Codec is not zero if Payload is compressed. Only then is RawSize kept.
+	// Codec is not zero if Payload is compressed. Only then are RawSize and Note kept.
 	Codec   uint8
 	RawSize int
+	Note    []byte // a few bytes that tell of the payload without decompressing it
 }
 
 func recordSize(body uint64) uint64 {
@@ -48,7 +49,7 @@ func (e *Entry) prefaceLen() int {
 	if e.Codec == 0 {
 		return 0
 	}
-	return prefaceSize
+	return prefaceSize + len(e.Note)
 }
 
 func (e *Entry) size() uint64 {
@@ -118,6 +119,14 @@ func (r Record) RawSize() int {
 	return int(le.Uint32(r.preface()[1:]))
 }
 
+// Note returns the entry's note, which the caller must not change or keep.
+func (r Record) Note() []byte {
+	if r.Codec() == 0 {
+		return nil
+	}
+	return r.preface()[prefaceSize:]
+}
+
 // bytes returns the next n bytes. It copies them only if they wrap, as one record a lap does.
 func (r Record) bytes(n uint64) []byte {
 	front, back := r.halves(n)
@@ -144,7 +153,7 @@ func (r Record) fill(e *Entry) {
 	if e.Codec != 0 {
 		preface := [prefaceSize]byte{e.Codec}
 		le.PutUint32(preface[1:], uint32(e.RawSize))
-		at = put(at, preface[:])
+		at = put(put(at, preface[:]), e.Note)
 	}
 	put(at, e.Payload)
 }
