@@ -47,7 +47,8 @@ func (y *layout) appendRequest(out, payload []byte) []byte {
 
 // arrange lays out the items in twin, which is a copy of msg.
 func (y *layout) arrange(twin, msg []byte, l *level) {
-	for at, end := 0, 0; at < len(msg); at = end {
+	var end int
+	for at := 0; at < len(msg); at = end {
 		size, header, child := usualSize(msg[at:]), 2, protowire.Type(msg[at]&7) == protowire.BytesType && l.isChild(protowire.Number(msg[at]>>3))
 		if size == 0 {
 			f, err := l.firstField(msg[at:])
