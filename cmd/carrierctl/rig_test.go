@@ -80,9 +80,11 @@ func request(signal otlpwire.Signal, lo, hi int) otlpwire.Request {
 		samples.AppendEmpty().Values().Append(1)
 		pd.Dictionary().StringTable().Append(text)
 	}
-	return [...]otlpwire.Request{
-		otlpwire.EncodeTraces(td), otlpwire.EncodeMetrics(md), otlpwire.EncodeLogs(ld), otlpwire.EncodeProfiles(pd),
-	}[signal]
+	profiles, err := otlpwire.EncodeProfiles(pd)
+	if err != nil {
+		panic(err)
+	}
+	return [...]otlpwire.Request{otlpwire.EncodeTraces(td), otlpwire.EncodeMetrics(md), otlpwire.EncodeLogs(ld), profiles}[signal]
 }
 
 // stubDestination answers every request alike.

@@ -3,10 +3,12 @@ package carrierexporter
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pprofile"
@@ -54,11 +56,14 @@ func (in *instance) ConsumeLogs(ctx context.Context, ld plog.Logs) error {
 }
 
 func (in *instance) ConsumeProfiles(ctx context.Context, pd pprofile.Profiles) error {
-	return in.put(ctx, otlpwire.EncodeProfiles(pd))
+	req, err := otlpwire.EncodeProfiles(pd)
+	if err != nil {
+		return consumererror.NewPermanent(fmt.Errorf("encode the profiles: %w", err))
+	}
+	return in.put(ctx, req)
 }
 
 func (in *instance) put(ctx context.Context, req otlpwire.Request) error {
-	defer req.Release()
 	e := in.engine.Load()
 	if e == nil {
 		return errNotRunning

@@ -174,12 +174,15 @@ func (r *route) queueProfiles(ctx context.Context, b body, request pprofileotlp.
 	if profiles.SampleCount() == 0 {
 		return nil
 	}
-	encoded := otlpwire.EncodeProfiles(profiles)
+	encoded, err := otlpwire.EncodeProfiles(profiles)
+	if err != nil {
+		return invalidError{err}
+	}
 	if err := checkDepth(b, encoded); err != nil {
 		return err
 	}
 	ctx = r.profilesReport.StartProfilesOp(ctx)
-	err := r.put(ctx, encoded)
+	err = r.put(ctx, encoded)
 	r.profilesReport.EndProfilesOpBySampleType(ctx, reportedFormat, xreceiverhelper.ProfileSampleCountsByType(profiles), err)
 	return err
 }

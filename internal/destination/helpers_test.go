@@ -99,7 +99,11 @@ func sample(signal otlpwire.Signal) []byte {
 	case otlpwire.Logs:
 		return otlpwire.EncodeLogs(testdata.GenerateLogs(5)).Bytes
 	default:
-		return otlpwire.EncodeProfiles(testdata.GenerateProfiles(2)).Bytes
+		request, err := otlpwire.EncodeProfiles(testdata.GenerateProfiles(2))
+		if err != nil {
+			panic(err)
+		}
+		return request.Bytes
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/otelcarrier/carrier/internal/otlpwire"
 )
 
-// Put queues a request and releases it. It fails with an error worth a retry while its exporter is not running.
+// Put queues a copy of a request. It fails with an error worth a retry while its exporter is not running.
 type Put func(context.Context, otlpwire.Request) error
 
 // Relay is an extension that feeds an exporter.

@@ -147,7 +147,7 @@ func (g *generator) request(s Signal) Request {
 	case Logs:
 		return EncodeLogs(g.logs())
 	default:
-		return EncodeProfiles(g.profiles())
+		return must(EncodeProfiles(g.profiles()))
 	}
 }
 
