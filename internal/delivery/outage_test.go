@@ -116,14 +116,3 @@ func TestOutageSeldomLetsALateLineOvertakeTheBacklog(t *testing.T) {
 		assert.Less(t, late, 20)
 	}
 }
-
-func TestRefusalsThatAskForAPauseGetOne(t *testing.T) {
-	for _, order := range []Order{OldestFirst, FreshFirst, PerSource, Strict} {
-		b := withBacklog(t, order, 1000)
-		b.retryAfter = 10 * time.Second
-		b.run(10*time.Minute, refusesIf(reply.Failed, func([]int) bool { return true }))
-		assert.Less(t, len(b.trace), 2*60, "requests, against two for each pause, in order %d", order)
-		b.run(time.Hour, takes)
-		assert.Len(t, b.passed, b.items)
-	}
-}

@@ -14,7 +14,7 @@ import (
 
 const (
 	safeScouts = 4
-	// Refusals may come from a long run of bad data, so their rounds have up to mostScouts, unless they ask for a pause.
+	// Refusals may come from a long run of bad data, so their rounds have up to mostScouts.
 	mostScouts = 256
 	// The pause after such a round is at most this many times its length. An outage that
 	// ends in a pause, rather than just before a scout, leaves the order whole.
@@ -76,27 +76,25 @@ func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
 		}
 		w.scouts = safe
 	}
-	refusal := w.last.Verdict.Refusal()
-	if overtake && (w.scouts == safe || refusal && w.last.RetryAfter == 0 && w.scouts < mostScouts) {
+	if refusal := w.last.Verdict.Refusal(); overtake && (w.scouts == safe || refusal && w.scouts < mostScouts) {
 		if w.set.Order.Ordered() && w.sending > 0 {
 			return nil // it might fly beside a request of its source
-		}
-		// These scouts grow ever rarer (see mayOvertake), so a walk would never get far.
-		leap := w.set.Order == OldestFirst && !refusal
-		if leap {
-			w.skipToLastBatch()
 		}
 		switch r := w.walkOn(supply.Usable); {
 		case r != nil:
 			w.walkedAt = now
 			return r
-		case supply.More && !refusal && !w.set.Order.Ordered() && w.set.Divisible && (leap || w.round%2 == 1):
+		case supply.More && !refusal && !w.set.Order.Ordered() && w.set.Divisible && w.round%2 == 1:
 			return &Request[B]{Needs: Newest}
 		case supply.More:
 			return &Request[B]{Needs: Sample}
 		case now.Sub(w.walkedAt) >= walkAgainAfter:
 			w.walk++
 			w.scouting = scouting{round: w.round, safeTurn: w.safeTurn, walkedAt: now}
+		}
+	} else if overtake && w.scouts == safe+1 && w.set.Order == OldestFirst && !now.Before(w.overtakeAt) {
+		if r := w.leap(supply); r != nil {
+			return r
 		}
 	}
 	w.endRound(now)
@@ -149,16 +147,17 @@ func (w *Window[B]) safeScout(anyItem bool, usable func(B) bool) *Request[B] {
 	return w.scoutOf(all[w.safeTurn%len(all)], item)
 }
 
-func (w *Window[B]) skipToLastBatch() {
-	var last B
-	for _, p := range w.pieces {
-		last = p.Batch
-	}
-	for _, p := range w.pieces {
-		if p.Batch != last {
-			p.walked = w.walk
+// leap returns a scout of the newest data. In a long outage the walk takes ever fewer steps, and would never get there.
+func (w *Window[B]) leap(supply Supply[B]) *Request[B] {
+	if n := len(w.fresh); n > 0 {
+		if last := w.fresh[n-1]; last.walked != w.walk && !last.Vouched && supply.Usable(last.Batch) {
+			return w.scoutOf(last, 0)
 		}
 	}
+	if supply.More && w.set.Divisible {
+		return &Request[B]{Needs: Newest}
+	}
+	return nil
 }
 
 // walkOn returns a scout of the next part that the walk tries: in an unordered lane, the last of each batch.

@@ -197,8 +197,8 @@ func (e *loop) wakeAt() time.Time {
 }
 
 // arm decides which record wakes the loop. While records keep coming it looks about once a batch, or when
-// the poll is due; a record that it has not seen by then is younger than flush_timeout. Records that are
-// whole batches wait only for the next reply, so that they share a pass and the system calls that send them.
+// the poll is due; a record that it has not seen by then is younger than flush_timeout. In a run of records
+// that are whole batches, it also looks after each reply. So those share a pass, and the system calls that send them.
 func (e *loop) arm() (armed bool) {
 	armed = true
 	for _, q := range e.queues {

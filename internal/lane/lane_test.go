@@ -555,3 +555,17 @@ func TestOutageAfterTheNewestItemHasPassedLetsTheLaneRest(t *testing.T) {
 		assert.True(t, o.Trouble().Paused)
 	}
 }
+
+func TestScoutsFindGoodDataBetweenBatchesThatKeepFailing(t *testing.T) {
+	o := newOwner(t)
+	o.backlog(3, "")
+	o.run()
+	good := o.begun[1]
+	o.serve(10*time.Minute, func(r *Request) reply.Outcome {
+		if r.pieces[0].Batch == good && r.pieces[len(r.pieces)-1].Batch == good {
+			return delivered
+		}
+		return unavailable
+	})
+	assert.EqualValues(t, batchItems, o.Stats().Delivered)
+}
