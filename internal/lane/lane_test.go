@@ -61,6 +61,11 @@ func TestWhatAStepPlans(t *testing.T) {
 		"an overdue batch":                     {overdueBatch, nil, "append 1"},
 		"an overdue batch, and no room":        {overdueBatch, func(e *Env) { e.Room = batchItems * itemSize }, "needs room"},
 		"an overdue batch, and a stuck disk":   {overdueBatch, func(e *Env) { e.DiskStalled = true }, ""},
+		"a backlog behind live data, not in turn": {func(o *owner) {
+			o.rules.Order = delivery.FreshFirst
+			readBacklog(o)
+			fullBatch(o)
+		}, func(e *Env) { e.ReplayTurn = false }, "seal 1, needs a turn"},
 		"a delivered batch": {func(o *owner) {
 			sealedBatch(o)
 			o.step()

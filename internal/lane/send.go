@@ -194,6 +194,9 @@ func (l *Lane) dispatch() {
 			break
 		}
 	}
+	if l.rules.Order == delivery.FreshFirst && l.log.taken > 0 && !l.env.ReplayTurn {
+		l.plan.Needs |= ReplayTurn // backlogsTurn depends on it
+	}
 }
 
 // unsealedFor returns the held batch to seal for a window that is hungry, and has no request of its own to send.
