@@ -92,7 +92,7 @@ func (w *Window[B]) nextScout(now time.Time, supply Supply[B]) *Request[B] {
 			w.walk++
 			w.scouting = scouting{round: w.round, safeTurn: w.safeTurn, walkedAt: now}
 		}
-	} else if overtake && w.scouts == safe+1 && w.set.Order == OldestFirst && !now.Before(w.overtakeAt) {
+	} else if overtake && w.scouts == safe+1 && w.set.Order == OldestFirst && now.Sub(w.alikeSince) >= patience {
 		if r := w.leap(supply); r != nil {
 			return r
 		}
@@ -147,7 +147,7 @@ func (w *Window[B]) safeScout(anyItem bool, usable func(B) bool) *Request[B] {
 	return w.scoutOf(all[w.safeTurn%len(all)], item)
 }
 
-// leap returns a scout of the newest data. In a long outage the walk takes ever fewer steps, and would never get there.
+// leap returns a scout of the newest data. In an outage of minutes the walk takes ever fewer steps, and would never get there.
 func (w *Window[B]) leap(supply Supply[B]) *Request[B] {
 	if n := len(w.fresh); n > 0 {
 		if last := w.fresh[n-1]; last.walked != w.walk && !last.Vouched && supply.Usable(last.Batch) {

@@ -324,9 +324,10 @@ func TestBackendLimitsRequests(t *testing.T) {
 }
 
 func TestBackendNeverHasRoomForOneStream(t *testing.T) {
-	// An ordered lane waits once for each source before it lets the source's later data pass.
+	// An ordered lane waits once for each source before it lets the source's later data pass. Where most
+	// requests fail, any lane can take that for an outage, and the jitter of its pauses decides how far it falls behind.
 	keepsUpOnceOvertaken := func(t trial) {
-		if t.order.Ordered() && (t.sources == 1 || t.queuedEnd > int64(t.good/10)) {
+		if t.order.Ordered() && t.sources == 1 || t.queuedEnd > int64(t.good/10) {
 			catchesUpWithin(3 * patience)(t) // that wait, two backoffs, and the backlog
 		} else {
 			keepsUp(t)
